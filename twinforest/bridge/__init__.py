@@ -1,0 +1,22 @@
+"""The same estimators, computed by R's packages in a worker process. R is installed on first use."""
+
+from twinforest.bridge.errors import BridgeError, RError, RSetupError, RWarning, RWorkerDied
+from twinforest.bridge.examples import load_example
+from twinforest.bridge.forests import CausalForest, RegressionForest
+from twinforest.bridge.runtime import R
+from twinforest.bridge.session import close_sessions, run_r, versions
+
+__all__ = [
+    "BridgeError",
+    "CausalForest",
+    "R",
+    "RError",
+    "RSetupError",
+    "RWarning",
+    "RWorkerDied",
+    "RegressionForest",
+    "close_sessions",
+    "load_example",
+    "run_r",
+    "versions",
+]

@@ -1,0 +1,74 @@
+# The worker's side of a call, and the models that it holds.
+
+models <- new.env()
+
+# A function from its name, which may be "package::name".
+find_function <- function(name) {
+  parts <- strsplit(name, "::", fixed = TRUE)[[1]]
+  if (length(parts) == 2) getExportedValue(parts[1], parts[2]) else get(name, mode = "function")
+}
+
+# Arguments go in by name, since a call that held the data would be deparsed into every message.
+invoke <- function(name, arguments) {
+  references <- sapply(names(arguments), as.name, simplify = FALSE)
+  do.call(find_function(name), references, envir = list2env(arguments, parent = globalenv()))
+}
+
+# Only what worker.py can send: named lists, text and doubles. An integer NA would arrive as a number.
+plain <- function(value) {
+  if (is.null(value)) return(NULL)
+  if (is.list(value)) {
+    if (is.null(names(value))) names(value) <- seq_along(value)
+    return(lapply(value, plain))
+  }
+  if (is.character(value) || is.factor(value)) return(enc2utf8(as.character(value)))
+  structure(as.double(value), dim = dim(value))
+}
+
+answer <- function(name, arguments) {
+  warnings <- character()
+  reply <- withCallingHandlers(
+    tryCatch(
+      list(value = plain(invoke(name, arguments))),
+      error = function(condition) list(error = conditionMessage(condition))
+    ),
+    warning = function(condition) {
+      warnings <<- union(warnings, conditionMessage(condition))
+      invokeRestart("muffleWarning")
+    }
+  )
+  c(reply, list(warnings = warnings))
+}
+
+has_model <- function(key) exists(key, envir = models, inherits = FALSE)
+
+# Returns the seconds that the fit took.
+fit_model <- function(key, maker, arguments) {
+  find_function(maker)  # Loading the package is not part of the fit.
+  started <- Sys.time()
+  models[[key]] <- invoke(maker, arguments)
+  as.double(Sys.time() - started, units = "secs")
+}
+
+use_model <- function(key, action, arguments) invoke(action, c(list(model = models[[key]]), arguments))
+
+drop_models <- function(keys) rm(list = intersect(keys, ls(models)), envir = models)
+
+# Runs a script with the other arguments as its variables.
+run_code <- function(code, variables) {
+  eval(parse(text = code, keep.source = FALSE), list2env(variables, parent = globalenv()))
+}
+
+versions <- function() {
+  version_of <- function(package) {
+    if (nzchar(system.file(package = package))) utils::packageDescription(package)$Version else "not installed"
+  }
+  c(list(R = as.character(getRversion())), sapply(c("grf", "dbarts", "FNN"), version_of, simplify = FALSE))
+}
+
+package_data <- function(name, package) {
+  found <- new.env()
+  suppressWarnings(utils::data(list = name, package = package, envir = found))
+  if (is.null(found[[name]])) stop("This version of ", package, " has no data set ", name, ".")
+  found[[name]]
+}

@@ -1,0 +1,1 @@
+"""What `native`, `bridge` and `validation` share: checked input, settings, results and departures."""

@@ -1,0 +1,193 @@
+"""Turning a table of covariates into a float64 matrix, the same way at fit and predict time."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twinforest.core.machine import require_memory
+from twinforest.core.messages import counted, quoted
+from twinforest.core.tables import as_frame, is_polars
+from twinforest.core.typing import Array, Table
+from twinforest.core.vectors import holds_numbers, to_floats
+
+_FEW_LEVELS = 10
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of the user's table. `levels` is None for numbers; `indicated` get a 0/1 column each."""
+
+    name: str
+    levels: tuple[Any, ...] | None = None
+    indicated: tuple[Any, ...] = ()
+
+    @property
+    def encoded_names(self) -> list[str]:
+        return [self.name] if self.levels is None else [f"{self.name}.{level}" for level in self.indicated]
+
+    def encode(self, series: pd.Series) -> Array:
+        if self.levels is None:
+            return self._numbers(series)[:, None]
+        missing = series.isna().to_numpy()
+        codes = pd.Index(self.levels, dtype=object).get_indexer(series.astype(object))
+        unseen = (codes < 0) & ~missing
+        if unseen.any():
+            raise ValueError(
+                f"Column {self.name!r} has levels that the fit never saw in {counted(unseen.sum())}: "
+                f"{quoted(series[unseen].unique())}. Recode them as one of {quoted(self.levels)}."
+            )
+        first_indicated = len(self.levels) - len(self.indicated)
+        indicators = (codes[:, None] == np.arange(first_indicated, len(self.levels))).astype(np.float64)
+        indicators[missing] = np.nan
+        return indicators
+
+    def _numbers(self, series: pd.Series) -> Array:
+        if series.isna().all():
+            return np.full(len(series), np.nan)
+        if not holds_numbers(series):
+            raise ValueError(
+                f"Column {self.name!r} held numbers in the fit, but now has text or categories such as "
+                f"{quoted(_words(series).unique()) or quoted(series.dropna().unique())}. Convert it to numbers."
+            )
+        return to_floats(series)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns that a model was fitted on. Without `named`, they are matched by position."""
+
+    columns: tuple[Column, ...]
+    named: bool
+
+    @property
+    def encoded_names(self) -> list[str]:
+        return [name for column in self.columns for name in column.encoded_names]
+
+    def encode(self, table: Table) -> tuple[Array, pd.Index]:
+        """The matrix for new rows, and their index."""
+        frame = self._orient(table)
+        if self.named and _has_names(table):
+            frame = self._select_by_name(frame)
+        elif frame.shape[1] != len(self.columns):
+            raise ValueError(
+                f"X has {frame.shape[1]} features, but the model is expecting {len(self.columns)} features "
+                "as input. Pass the columns of the fit, in the same order."
+            )
+        return self._encode_frame(frame), frame.index
+
+    def _orient(self, table: Table) -> pd.DataFrame:
+        """One dimension is one row, unless the model has only one column."""
+        frame = as_frame(table, "X")
+        if len(self.columns) > 1 and frame.shape[1] == 1 and np.ndim(table) == 1:
+            return frame.T
+        return frame
+
+    def _select_by_name(self, frame: pd.DataFrame) -> pd.DataFrame:
+        names = [str(name) for name in frame.columns]
+        wanted = [column.name for column in self.columns]
+        positions = {name: position for position, name in enumerate(names)}
+        if absent := [name for name in wanted if name not in positions]:
+            raise ValueError(f"X is missing {counted(len(absent), 'column')} of the fit: {quoted(absent)}.")
+        _refuse_duplicates([name for name in names if name in set(wanted)])
+        return frame.iloc[:, [positions[name] for name in wanted]]
+
+    def _encode_frame(self, frame: pd.DataFrame) -> Array:
+        width = len(self.encoded_names)
+        require_memory(8 * len(frame) * width, f"A table of {counted(len(frame))} and {width:,} columns")
+        if all(column.levels is None for column in self.columns) and _all_plain_numbers(frame):
+            return np.array(frame.to_numpy(dtype=np.float64), order="C")
+        matrix = np.empty((len(frame), width))
+        start = 0
+        for position, column in enumerate(self.columns):
+            block = column.encode(frame.iloc[:, position].infer_objects())
+            matrix[:, start : start + block.shape[1]] = block
+            start += block.shape[1]
+        return matrix
+
+
+def check_covariates(table: Table) -> tuple[Array, Schema]:
+    """The training matrix, and the schema that encodes new rows like it."""
+    frame = as_frame(table, "X")
+    if not frame.size:
+        raise ValueError(f"X is empty: it has {counted(len(frame))} and {counted(frame.shape[1], 'column')}.")
+    named = _has_names(table) and np.ndim(table) == 2
+    names = [str(name) if named else f"x{position}" for position, name in enumerate(frame.columns)]
+    if isinstance(table, pd.Series) and table.name is not None:
+        names = [str(table.name)]
+    _refuse_duplicates(names)
+    if _all_plain_numbers(frame):
+        columns = [Column(name) for name in names]
+    else:
+        columns = [_describe(name, frame.iloc[:, place].infer_objects()) for place, name in enumerate(names)]
+    schema = Schema(tuple(columns), named)
+    if not schema.encoded_names:
+        raise ValueError("Every column of X is text with a single value, so there is nothing to split on.")
+    _refuse_duplicates(schema.encoded_names)
+    return schema._encode_frame(frame), schema
+
+
+def observed_levels(series: pd.Series) -> list[Any]:
+    """The values that occur: in a categorical's own order, or else as R sorts text in an English locale."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return series.cat.remove_unused_categories().cat.categories.tolist()
+    return sorted(series.dropna().unique().tolist(), key=lambda v: (str(v).casefold(), str(v).swapcase()))
+
+
+def _has_names(table: Table) -> bool:
+    return isinstance(table, pd.DataFrame | pd.Series) or (is_polars(table) and hasattr(table, "columns"))
+
+
+def _all_plain_numbers(frame: pd.DataFrame) -> bool:
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in frame.dtypes)
+
+
+def _refuse_duplicates(names: list[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"X has duplicate column names: {quoted(repeated)}. Rename or drop the copies.")
+
+
+def _describe(name: str, series: pd.Series) -> Column:
+    if holds_numbers(series):
+        return Column(name)
+    if not isinstance(series.dtype, pd.CategoricalDtype):
+        _check_text(name, series.dropna())
+    levels = tuple(observed_levels(series))
+    # A lone level still tells the rows that have it from those where it is missing.
+    indicate_all = len(levels) > 2 or (len(levels) == 1 and series.isna().any())
+    return Column(name, levels, levels if indicate_all else levels[1:])
+
+
+def _words(series: pd.Series) -> pd.Series:
+    observed = series.dropna()
+    return observed[pd.to_numeric(observed.astype(str), errors="coerce").isna()]
+
+
+def _check_text(name: str, observed: pd.Series) -> None:
+    """Refuse a column whose values were probably not meant as categories."""
+    kind = pd.api.types.infer_dtype(observed)
+    if kind == "complex":
+        raise ValueError(f"Complex data not supported: column {name!r} must hold real numbers.")
+    if kind not in ("string", "mixed", "mixed-integer") or not observed.map(np.isscalar).all():
+        raise ValueError(
+            f"Column {name!r} holds values such as {observed.iloc[0]!r}, which are neither numbers nor "
+            "text. Convert it to numbers, for example days since a fixed date."
+        )
+    words = _words(observed)
+    num_levels = observed.nunique()
+    as_categories = "To use its values as categories, make it categorical."
+    if 0 < len(words) < len(observed) / 2 or (len(words) and num_levels - words.nunique() > _FEW_LEVELS):
+        raise ValueError(
+            f"Column {name!r} holds numbers, but also {quoted(words.unique())} in {counted(len(words))}. "
+            f"Correct those values or mark them as missing. {as_categories}"
+        )
+    if num_levels > max(_FEW_LEVELS, len(observed) / 2):
+        raise ValueError(
+            f"Column {name!r} looks like an identifier: it is text with {num_levels:,} different values in "
+            f"{counted(len(observed))}, such as {quoted(observed.unique()[:2])}. "
+            f"Leave it out, or convert it to numbers. {as_categories}"
+        )
+    if not len(words) and num_levels > _FEW_LEVELS:
+        raise ValueError(f"Column {name!r} holds numbers stored as text. Convert it. {as_categories}")

@@ -1,0 +1,50 @@
+"""The places where R is silently wrong and we differ on purpose. docs/departures.md has a row for each."""
+
+from enum import StrEnum
+
+
+class Departure(StrEnum):
+    """A named difference from R. It compares equal to its name, and `match_r=True` switches it off."""
+
+    explanation: str
+
+    def __new__(cls, name: str, explanation: str) -> "Departure":
+        member = str.__new__(cls, name)
+        member._value_ = name
+        member.explanation = explanation
+        return member
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+    UNITS = (
+        "units",
+        "The data are on a scale where grf's absolute thresholds stop the splitting or give variances of 0, "
+        "so the forest was grown in other units and its results were converted back.",
+    )
+    OFFSET = (
+        "offset",
+        "A mean is so far from 0 that rounding would choose grf's splits, so it was subtracted first.",
+    )
+    TREATMENT_CODING = (
+        "treatment_coding",
+        "The treatment's two values were coded 0/1, where R takes them as doses.",
+    )
+    ZERO_WEIGHTS = (
+        "zero_weights",
+        "Rows of weight 0 were left out of the standard error, which R shrinks by their share.",
+    )
+    CLUSTERED_TARGET = (
+        "clustered_target",
+        "The variance of the effect on the treated or controls is cluster-robust throughout, "
+        "where part of grf's ignores the clusters.",
+    )
+    TMLE_TARGET = (
+        "tmle_target",
+        "TMLE for the treated or controls includes the target arm's mean residual, "
+        "without which it is not doubly robust.",
+    )
+    IGNORED_ARGUMENT = (
+        "ignored_argument",
+        "An argument that R accepts and ignores is refused.",
+    )

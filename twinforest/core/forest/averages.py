@@ -1,0 +1,147 @@
+"""Checks of a request for scores or an average effect."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from twinforest.core import settings
+from twinforest.core.data import Sample
+from twinforest.core.messages import OverlapWarning, counted, warn
+from twinforest.core.tables import as_series
+from twinforest.core.treatment import Treatment
+from twinforest.core.typing import Array, Vector
+from twinforest.core.vectors import check_numbers, check_subset
+
+TARGET_SAMPLES = ("all", "treated", "control", "overlap")
+_POOR_OVERLAP = 0.05
+
+
+@dataclass(frozen=True)
+class ScoreRequest:
+    rows: Array
+    debiasing_weights: Array | None
+    """One for each of `rows`."""
+    num_trees_for_weights: int
+
+
+@dataclass(frozen=True)
+class AverageRequest:
+    target_sample: str
+    method: str
+    scoring: ScoreRequest
+
+
+def check_score_request(
+    sample: Sample, subset: Vector | None, debiasing_weights: Vector | None, num_trees_for_weights: int
+) -> ScoreRequest:
+    rows = select_rows(sample, subset)
+    if debiasing_weights is not None:
+        sample.check_alignment(debiasing_weights=debiasing_weights)
+        given = as_series(debiasing_weights, "debiasing_weights")
+        given = given.iloc[rows] if len(given) == sample.num_rows else given
+        debiasing_weights = check_numbers(given, "debiasing_weights", len(rows))
+    return ScoreRequest(
+        rows, debiasing_weights, settings.whole_number("num_trees_for_weights", num_trees_for_weights)
+    )
+
+
+def select_rows(sample: Sample, subset: Vector | None) -> Array:
+    if subset is not None and as_series(subset, "subset").dtype.kind == "b":
+        sample.check_alignment(subset=subset)
+    return check_subset(subset, sample.num_rows)
+
+
+def check_average_request(
+    target_sample: str,
+    method: str,
+    scoring: ScoreRequest,
+    sample: Sample,
+    treatment: Treatment,
+    w_hat: Array,
+    match_r: bool,
+) -> AverageRequest:
+    request = AverageRequest(
+        settings.one_of("target_sample", target_sample, TARGET_SAMPLES),
+        settings.one_of("method", method, ("AIPW", "TMLE")),
+        scoring,
+    )
+    _check_method(request, sample, treatment)
+    if not match_r:
+        _refuse_ignored_arguments(request)
+    weighted_rows = require_two_units(sample, scoring.rows)
+    if treatment.is_binary:
+        _require_both_arms(treatment.values[weighted_rows])
+        if target_sample != "overlap" and not (
+            _averages_scores(request) and scoring.debiasing_weights is not None
+        ):
+            refuse_certain_arms(w_hat[scoring.rows], target_sample)
+            _warn_of_poor_overlap(w_hat[scoring.rows], target_sample)
+    return request
+
+
+def require_two_units(sample: Sample, rows: Array) -> Array:
+    """Return those of the rows that have weight."""
+    weighted_rows = rows if sample.weights is None else rows[sample.weights[rows] > 0]
+    units = weighted_rows if sample.clusters is None else np.unique(sample.clusters[weighted_rows])
+    if len(units) < 2:
+        unit = "row" if sample.clusters is None else "cluster"
+        raise ValueError(
+            f"subset holds {counted(len(units), unit)} of positive weight. A standard error needs at least two."
+        )
+    return weighted_rows
+
+
+def refuse_certain_arms(w_hat: Array, target_sample: str = "all") -> None:
+    """The effect on the treated never divides by a propensity of 0, nor that on the controls by 1 - 1."""
+    certain = ((w_hat <= 0) & (target_sample != "treated")) | ((w_hat >= 1) & (target_sample != "control"))
+    if certain.any():
+        raise ValueError(
+            f"The propensity w_hat is 0 or 1 in {counted(certain.sum())}, so their effect cannot be "
+            'estimated. Use target_sample="overlap", or a subset without those rows.'
+        )
+
+
+def _averages_scores(request: AverageRequest) -> bool:
+    return request.target_sample == "all" and request.method == "AIPW"
+
+
+def _check_method(request: AverageRequest, sample: Sample, treatment: Treatment) -> None:
+    if request.method == "TMLE" and (sample.clusters is not None or sample.weights is not None):
+        raise ValueError('method="TMLE" does not support clusters or sample weights. Use method="AIPW".')
+    if not treatment.is_binary and request.target_sample != "overlap" and not _averages_scores(request):
+        raise ValueError(
+            f"target_sample={request.target_sample!r} with method={request.method!r} needs a binary "
+            'treatment. For a continuous one use method="AIPW" with target_sample="all" or "overlap".'
+        )
+
+
+def _refuse_ignored_arguments(request: AverageRequest) -> None:
+    if request.scoring.debiasing_weights is not None and not _averages_scores(request):
+        raise ValueError(
+            'debiasing_weights has an effect only with target_sample="all" and method="AIPW". Leave it out.'
+        )
+    if request.target_sample == "overlap" and request.method == "TMLE":
+        raise ValueError('method="TMLE" has no effect with target_sample="overlap". Leave it out.')
+
+
+def _require_both_arms(w: Array) -> None:
+    treated = int(w.sum())
+    if min(treated, len(w) - treated) < 2:
+        raise ValueError(
+            f"subset holds {treated:,} treated and {len(w) - treated:,} control rows, but each arm needs two. "
+            'For the effect in one arm, use target_sample="treated" or "control".'
+        )
+
+
+def _warn_of_poor_overlap(w_hat: Array, target_sample: str) -> None:
+    low, high = w_hat <= _POOR_OVERLAP, w_hat >= 1 - _POOR_OVERLAP
+    if not (low.any() or high.any()):
+        return
+    better = "overlap" if low.any() and high.any() else "treated" if low.any() else "control"
+    if better != target_sample:
+        warn(
+            f"Poor overlap: w_hat runs from {w_hat.min():.3g} to {w_hat.max():.3g}, and is within "
+            f"{_POOR_OVERLAP} of 0 or 1 in {counted((low | high).sum())}. The average effect may be unstable; "
+            f'consider target_sample="{better}".',
+            OverlapWarning,
+        )

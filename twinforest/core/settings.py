@@ -1,0 +1,56 @@
+"""Checks of single settings. Each returns the value in the plain type that kernels and R expect."""
+
+import math
+import numbers
+import secrets
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from twinforest.core.messages import quoted
+
+
+def _is_real(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and not math.isnan(value)
+
+
+def whole_number(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
+    if not (_is_real(value) and least <= value <= most and value == int(value)):
+        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+    return int(value)
+
+
+def number_in(name: str, value: Any, low: float, high: float, ends: str = "()") -> float:
+    """`ends` says which ends belong to the interval, as in "(]"."""
+    inside = _is_real(value) and (
+        low < value < high or (value == low and ends[0] == "[") or (value == high and ends[1] == "]")
+    )
+    if not inside:
+        raise ValueError(f"{name} must be a number in {ends[0]}{low:g}, {high:g}{ends[1]}, not {value!r}.")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {quoted(choices, most=20)}, not {value!r}.")
+    return value
+
+
+def confidence_level(level: Any) -> float:
+    return number_in("level", level, 0, 1)
+
+
+def fresh_seed() -> int:
+    return secrets.randbelow(2**31 - 1)
+
+
+def forest_seed(seed: Any) -> int:
+    """grf's own default seeds are fractional, and it drops the fraction."""
+    return fresh_seed() if seed is None else int(number_in("seed", seed, 0, 2**32, "[)"))

@@ -1,0 +1,115 @@
+"""Checks of the arguments that hold one value per row."""
+
+import numpy as np
+import pandas as pd
+
+from twinforest.core.messages import counted, quoted
+from twinforest.core.tables import as_series
+from twinforest.core.typing import Array, Vector
+
+_NUMBER_KINDS = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"}
+
+
+def holds_numbers(series: pd.Series) -> bool:
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return False
+    return pd.api.types.infer_dtype(series, skipna=True) in _NUMBER_KINDS
+
+
+def to_floats(series: pd.Series) -> Array:
+    return np.array(series.to_numpy(dtype=np.float64, na_value=np.nan))
+
+
+def refuse_missing(series: pd.Series, name: str) -> None:
+    missing = series.isna().to_numpy()
+    if holds_numbers(series):
+        missing = missing | np.isinf(to_floats(series))
+    if missing.any():
+        raise ValueError(
+            f"{name} is missing or infinite in {counted(missing.sum())} (the first is at position "
+            f"{missing.argmax()}). Remove those rows or fill in the values."
+        )
+
+
+def check_numbers(vector: Vector, name: str, num_rows: int) -> Array:
+    """A private float64 copy of a vector of finite numbers."""
+    series = as_series(vector, name, num_rows)
+    refuse_missing(series, name)
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        series = series.astype(object).infer_objects()
+    if not holds_numbers(series):
+        words = series[pd.to_numeric(series.astype(str), errors="coerce").isna()]
+        culprits = words if len(words) else series
+        raise ValueError(
+            f"{name} must hold real numbers, but has {quoted(culprits.unique())} "
+            f"in {counted(len(culprits))}. Convert it to numbers."
+        )
+    return to_floats(series)
+
+
+def check_numbers_or_scalar(vector: Vector, name: str, num_rows: int) -> Array:
+    return check_numbers(np.full(num_rows, vector) if _is_scalar(vector) else vector, name, num_rows)
+
+
+def _is_scalar(value: object) -> bool:
+    return np.isscalar(value) or (isinstance(value, np.ndarray) and value.ndim == 0)
+
+
+def check_weights(sample_weight: Vector | None, num_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = check_numbers(sample_weight, "sample_weight", num_rows)
+    if (weights < 0).any():
+        raise ValueError(
+            f"sample_weight is negative in {counted((weights < 0).sum())}. Weights must be 0 or more."
+        )
+    if not weights.any():
+        raise ValueError(
+            f"sample_weight is zero in all {counted(num_rows)}. Give some rows a weight above 0."
+        )
+    return weights
+
+
+def check_clusters(clusters: Vector | None, num_rows: int) -> Array | None:
+    """Cluster numbers from 0, in the order of the labels."""
+    if clusters is None:
+        return None
+    labels = as_series(clusters, "clusters", num_rows)
+    refuse_missing(labels, "clusters")
+    return pd.factorize(labels, sort=True)[0]
+
+
+def refuse_constant(values: Array, name: str, weights: Array | None) -> None:
+    used = values if weights is None else values[weights > 0]
+    if used.min() == used.max():
+        which = "" if len(used) == len(values) else " of positive weight"
+        raise ValueError(
+            f"{name} is constant: it is {used[0]:g} in all {counted(len(used))}{which}. "
+            "Check that you passed the right column."
+        )
+
+
+def check_subset(subset: Vector | None, num_rows: int) -> Array:
+    """Row positions, from a mask or a list of positions."""
+    if subset is None:
+        return np.arange(num_rows)
+    series = as_series(subset, "subset")
+    refuse_missing(series, "subset")
+    if pd.api.types.infer_dtype(series) == "boolean":
+        rows = np.flatnonzero(as_series(series, "subset", num_rows).to_numpy(dtype=bool))
+    else:
+        positions = check_numbers(series, "subset", len(series))
+        invalid = (positions != np.floor(positions)) | (positions < 0) | (positions >= num_rows)
+        if invalid.any():
+            raise ValueError(
+                f"subset has {counted(invalid.sum(), 'value')} out of range ({quoted(series[invalid])}). "
+                f"Pass a boolean mask, or whole row positions from 0 to {num_rows - 1}."
+            )
+        rows = positions.astype(np.int64)
+    if not len(rows):
+        raise ValueError("subset is empty. Select at least two rows.")
+    if repeats := len(rows) - len(np.unique(rows)):
+        raise ValueError(
+            f"subset repeats {counted(repeats)}. List each row once; a 0/1 mask must have a boolean type."
+        )
+    return rows

@@ -1,0 +1,150 @@
+"""Growing the splits of one tree, breadth first."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from twinforest.core.typing import Array
+from twinforest.native.forest.candidates import CandidatePlan, draw_candidates
+from twinforest.native.forest.search import Buckets, Split, best_split, new_buckets
+from twinforest.native.forest.statistics import (
+    fewest_rows_to_split,
+    gather_statistics,
+    label_rows,
+    limit_children,
+)
+from twinforest.native.forest.survey import Survey, new_survey, survey_candidates
+from twinforest.native.forest.tree import LEFT, TEST, THRESHOLD, goes_right
+from twinforest.native.jit.arrays import aligned_zeros
+from twinforest.native.jit.compiler import helper, inlined
+
+
+class Growth(NamedTuple):
+    """What growing needs that is the same for all trees."""
+
+    ranks: Array
+    statistics: Array
+    candidates: CandidatePlan
+    min_node_size: int
+
+
+class Nursery(NamedTuple):
+    """Working space. A tree's rows are copied here and numbered from 0, which keeps them in the cache."""
+
+    ranks: Array
+    """The survey renumbers these, so they compare only among the rows of one node."""
+    statistics: Array
+    order: Array
+    """The tree's rows, arranged so that each node's are adjacent."""
+    spare: Array
+    nodes: Array
+    """Where each node starts and ends in `order`."""
+    columns: Array
+    node_statistics: Array
+    node_totals: Array
+    survey: Survey
+    buckets: Buckets
+
+
+def new_nursery(growth: Growth, most_rows: int, highest_rank: int) -> Nursery:
+    num_columns, width = growth.ranks.shape[1], growth.statistics.shape[1]
+    return Nursery(
+        ranks=aligned_zeros((most_rows, num_columns), np.uint32),
+        statistics=aligned_zeros((most_rows, width)),
+        order=np.empty(most_rows, np.uint32),
+        spare=np.empty(most_rows, np.uint32),
+        nodes=np.empty((2 * most_rows, 2), np.uint32),
+        columns=np.empty(num_columns, np.uint32),
+        node_statistics=aligned_zeros((most_rows, width)),
+        node_totals=aligned_zeros((width,)),
+        survey=new_survey(most_rows, highest_rank, num_columns),
+        buckets=new_buckets(most_rows, width),
+    )
+
+
+@helper
+def grow_splits(
+    generator: Array, growth: Growth, labelling: Any, rule: Any, rows: Array, nursery: Nursery, splits: Array
+) -> int:
+    """Write the tree for these rows to `splits`, and return how many splits it has."""
+    _plant(growth, rows, nursery)
+    smallest = max(growth.min_node_size + 1, fewest_rows_to_split(rule))
+    nodes = nursery.nodes
+    nodes[0, 0], nodes[0, 1] = 0, len(rows)
+    node = num_splits = 0
+    while node <= 2 * num_splits:
+        start, end = nodes[node, 0], nodes[node, 1]
+        members = nursery.order[start:end]
+        num_candidates = draw_candidates(
+            generator, growth.candidates, nursery.columns, len(members) >= smallest
+        )
+        split = Split(0.0, 0, 0, True)
+        if len(members) >= smallest:
+            split = _choose_split(labelling, rule, nursery, members, nursery.columns[:num_candidates])
+        if node:
+            # Split s creates nodes 2s + 1 and 2s + 2.
+            splits[(node - 1) >> 1, LEFT + ((node - 1) & 1)] = (
+                num_splits if split.gain else ~(node - num_splits)
+            )
+        if split.gain:
+            column = nursery.columns[split.candidate]
+            num_left, boundary_row = _partition(nursery, members, column, split)
+            splits[num_splits, TEST] = 2 * column + (not split.missing_left)
+            splits[num_splits, THRESHOLD] = growth.ranks[rows[boundary_row], column]
+            left = 2 * num_splits + 1
+            nodes[left, 0], nodes[left, 1] = start, start + num_left
+            nodes[left + 1, 0], nodes[left + 1, 1] = start + num_left, end
+            num_splits += 1
+        node += 1
+    return num_splits
+
+
+@helper
+def _plant(growth: Growth, rows: Array, nursery: Nursery) -> None:
+    gather_statistics(growth.statistics, rows, nursery.statistics, nursery.node_totals)
+    for place in range(len(rows)):
+        nursery.order[place] = place
+        source, target = growth.ranks[rows[place]], nursery.ranks[place]
+        for column in range(len(source)):
+            target[column] = source[column]
+
+
+@inlined
+def _choose_split(labelling: Any, rule: Any, nursery: Nursery, members: Array, columns: Array) -> Split:
+    statistics, totals = nursery.node_statistics[: len(members)], nursery.node_totals
+    gather_statistics(nursery.statistics, members, statistics, totals)
+    if not label_rows(labelling, statistics, totals):
+        return Split(0.0, 0, 0, True)
+    limits = limit_children(rule, statistics, totals)
+    survey_candidates(nursery.survey, nursery.ranks, members, columns, statistics, totals, limits)
+    return best_split(
+        rule,
+        nursery.buckets,
+        nursery.ranks,
+        members,
+        columns,
+        nursery.survey.bounds,
+        statistics,
+        totals,
+        limits,
+    )
+
+
+@inlined
+def _partition(nursery: Nursery, members: Array, column: int, split: Split) -> tuple[int, int]:
+    """Move the left child's rows to the front, keeping the order on both sides.
+
+    Return their number, and a row whose value is the threshold. Each row is written to both sides and only
+    one of them advances, since a branch on the side would be mispredicted half the time.
+    """
+    num_left = num_right = boundary_row = np.uint32(0)
+    for row in members:
+        rank = nursery.ranks[row, column]
+        right = goes_right(rank, split.rank, int(not split.missing_left))
+        boundary_row = row if rank == split.rank else boundary_row
+        members[num_left] = nursery.spare[num_right] = row
+        num_left = np.uint32(num_left + 1 - right)
+        num_right = np.uint32(num_right + right)
+    for place in range(num_right):
+        members[num_left + place] = nursery.spare[place]
+    return int(num_left), int(boundary_row)

@@ -1,0 +1,58 @@
+"""Covariates as integer ranks, which is all that growing and routing need of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from twinforest.core.typing import Array
+from twinforest.native.jit.compiler import kernel
+
+MISSING = 0
+"""The rank of a missing value. Observed values count from 1, so missing ones sort first."""
+
+
+@dataclass(frozen=True)
+class RankedCovariates:
+    ranks: Array
+    """rows × columns, uint32."""
+    values: Array
+    """Each column's distinct values, rising, one column after another."""
+    starts: Array
+    """Where each column begins in `values`, and where the last ends."""
+
+    @classmethod
+    def of(cls, X: Array) -> "RankedCovariates":
+        ranks = np.empty(X.shape, np.uint32)
+        distinct = []
+        for column in range(X.shape[1]):
+            # NaN sorts last, as one value.
+            values, positions = np.unique(np.ascontiguousarray(X[:, column]), return_inverse=True)
+            num_observed = len(values) - np.isnan(values[-1])
+            ranks[:, column] = np.where(positions < num_observed, positions + 1, MISSING)
+            distinct.append(values[:num_observed])
+        return cls(ranks, np.concatenate(distinct), np.cumsum([0, *map(len, distinct)]))
+
+    @property
+    def highest_rank(self) -> int:
+        return int(np.diff(self.starts).max())
+
+    def rank_new_rows(self, X: Array) -> Array:
+        """Ranks such that a value is at most a training value exactly when its rank is at most that one's."""
+        ranks = np.empty(X.shape, np.uint32)
+        _rank_rows(X, self.values, self.starts, ranks)
+        return ranks
+
+
+@kernel
+def _rank_rows(X: Array, values: Array, starts: Array, ranks: Array) -> None:
+    for column in range(X.shape[1]):
+        for row in range(X.shape[0]):
+            value = X[row, column]
+            low, high = starts[column], starts[column + 1]
+            while low < high:
+                middle = (low + high) >> 1
+                if values[middle] < value:
+                    low = middle + 1
+                else:
+                    high = middle
+            ranks[row, column] = MISSING if np.isnan(value) else low - starts[column] + 1

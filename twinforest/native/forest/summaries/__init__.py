@@ -1,0 +1,1 @@
+"""Leaf summaries: what a leaf stores, and the estimate that averaged leaves give."""

@@ -1,0 +1,165 @@
+"""Growing a whole forest: groups of trees, each from its own seed, on several threads."""
+
+import threading
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from twinforest.core.forest.options import ForestOptions
+from twinforest.core.machine import require_memory
+from twinforest.core.messages import counted
+from twinforest.core.typing import Array
+from twinforest.native.forest.candidates import plan_candidates
+from twinforest.native.forest.grower import Growth, Nursery, grow_splits, new_nursery
+from twinforest.native.forest.leaves import Filling, fill_leaves, new_filling
+from twinforest.native.forest.ranks import RankedCovariates
+from twinforest.native.forest.sampling import (
+    SamplingPlan,
+    Subsample,
+    draw_group_units,
+    draw_tree_rows,
+    mark_in_bag,
+    new_subsample,
+    plan_sampling,
+)
+from twinforest.native.forest.tree import SPLIT_FIELDS
+from twinforest.native.forest.trees import Trees, join_trees
+from twinforest.native.jit.compiler import kernel
+from twinforest.native.parallel import run_tasks, split_evenly
+from twinforest.native.random.mt64 import new_generator, seed_generator
+
+# A task of this many rows × candidates × trees takes some tens of milliseconds.
+_WORK_PER_TASK = 500_000
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    covariates: RankedCovariates
+    weights: Array | None
+    clusters: Array | None
+
+    def __len__(self) -> int:
+        return len(self.covariates.ranks)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A kind of forest, applied to one data set."""
+
+    labelling: Any
+    rule: Any
+    statistics: Array
+    contributions: Array
+    """rows × summary: what each estimation row adds to its leaf."""
+    num_responses: int
+    """How many columns grf's training matrix has besides covariates and weights."""
+    rows_per_leaf: float
+    """A low guess, for the memory check."""
+
+
+class _Job(NamedTuple):
+    growth: Growth
+    sampling: SamplingPlan
+    contributions: Array
+    prune: bool
+
+
+class _Workspace(NamedTuple):
+    generator: Array
+    subsample: Subsample
+    nursery: Nursery
+    filling: Filling
+
+
+def train(rows: TrainingRows, recipe: Recipe, options: ForestOptions, description: str) -> Trees:
+    ranks = rows.covariates.ranks
+    sampling = plan_sampling(options, len(rows), rows.clusters)
+    _check_memory(len(rows), recipe, options)
+    candidates = plan_candidates(
+        options.mtry, ranks.shape[1], recipe.num_responses + (rows.weights is not None)
+    )
+    growth = Growth(ranks, recipe.statistics, candidates, options.min_node_size)
+    job = _Job(growth, sampling, recipe.contributions, options.honesty_prune_leaves)
+    per_thread = threading.local()
+
+    def grow(groups: range) -> Trees:
+        if not hasattr(per_thread, "workspace"):
+            per_thread.workspace = _new_workspace(job, rows.covariates.highest_rank)
+        trees = _room_for_trees(job, len(groups) * sampling.trees_per_group)
+        _grow_groups(
+            job, recipe.labelling, recipe.rule, options.seed + groups.start, per_thread.workspace, trees
+        )
+        used = trees.starts[-1]
+        return trees._replace(
+            splits=trees.splits[:used].copy(), leaves=trees.leaves[: used + trees.num_trees].copy()
+        )
+
+    # An empty task compiles the kernel on this thread, where Ctrl-C can interrupt the compiler.
+    grow(range(0))
+    work_per_group = (
+        sampling.most_growing_rows * (min(options.mtry, ranks.shape[1]) + 5) * options.ci_group_size
+    )
+    tasks = split_evenly(options.num_groups, _WORK_PER_TASK // work_per_group, options.num_threads)
+    return join_trees(run_tasks(grow, tasks, options.num_threads, description))
+
+
+def _check_memory(num_rows: int, recipe: Recipe, options: ForestOptions) -> None:
+    growing_rows = num_rows * options.sample_fraction * (options.honesty_fraction if options.honesty else 1)
+    bytes_per_leaf = 4 * SPLIT_FIELDS + 8 * recipe.contributions.shape[1]
+    per_tree = (1 + growing_rows / recipe.rows_per_leaf) * bytes_per_leaf + num_rows / 8
+    require_memory(
+        2 * options.trees_grown * per_tree,  # Joining the tasks' trees briefly holds them twice.
+        f"A forest of {counted(options.trees_grown, 'tree')} on {counted(num_rows)}",
+        "Lower num_trees or sample_fraction, or raise min_node_size.",
+    )
+
+
+def _new_workspace(job: _Job, highest_rank: int) -> _Workspace:
+    return _Workspace(
+        new_generator(),
+        new_subsample(job.sampling),
+        new_nursery(job.growth, job.sampling.most_growing_rows, highest_rank),
+        new_filling(job.sampling.most_rows),
+    )
+
+
+def _room_for_trees(job: _Job, num_trees: int) -> Trees:
+    most_leaves = num_trees * job.sampling.most_growing_rows
+    return Trees(
+        np.empty((most_leaves, SPLIT_FIELDS), np.int32),
+        np.empty((most_leaves, job.contributions.shape[1])),
+        np.zeros(num_trees + 1, np.int64),
+        np.zeros((num_trees, -(-len(job.contributions) // 8)), np.uint8),
+    )
+
+
+@kernel
+def _grow_groups(
+    job: _Job, labelling: Any, rule: Any, first_seed: int, workspace: _Workspace, trees: Trees
+) -> None:
+    generator, subsample = workspace.generator, workspace.subsample
+    for tree in range(len(trees.in_bag)):
+        group, place_in_group = divmod(tree, job.sampling.trees_per_group)
+        if place_in_group == 0:
+            seed_generator(generator, (first_seed + group) & 0xFFFFFFFF)
+            draw_group_units(generator, subsample)
+        num_growing, num_rows = draw_tree_rows(generator, job.sampling, subsample)
+        mark_in_bag(job.sampling, subsample, trees.in_bag[tree])
+
+        start = trees.starts[tree]
+        growing = subsample.rows[:num_growing]
+        grown = grow_splits(
+            generator, job.growth, labelling, rule, growing, workspace.nursery, trees.splits[start:]
+        )
+        # Without honesty, or with too few clusters to divide, the growing rows also estimate.
+        estimating = subsample.rows[num_growing:num_rows] if num_rows > num_growing else growing
+        trees.starts[tree + 1] = start + fill_leaves(
+            trees.splits[start : start + grown],
+            job.growth.ranks,
+            estimating,
+            job.contributions,
+            job.prune,
+            workspace.filling,
+            trees.leaves[start + tree :],
+        )

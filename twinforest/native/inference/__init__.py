@@ -1,0 +1,1 @@
+"""Averages and regressions computed from a fit's outputs, in plain numpy."""

@@ -1,0 +1,91 @@
+"""Average treatment effects, as `grf::average_treatment_effect` defines them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from twinforest.core.departures import Departure
+from twinforest.core.typing import Array
+from twinforest.native.inference.least_squares import robust_fit
+from twinforest.native.inference.observations import Observations, sum_by_unit
+
+
+class Average(NamedTuple):
+    estimate: float
+    std_error: float
+    departures: tuple[Departure, ...] = ()
+
+
+def of_scores(rows: Observations, scores: Array) -> Average:
+    estimate = np.average(scores, weights=rows.weights)
+    return Average(estimate, np.sqrt(_variance_of_mean(rows, scores - estimate)))
+
+
+def on_one_arm(rows: Observations, target_sample: str, match_r: bool) -> Average:
+    """The target arm's mean effect, corrected by the residuals of both arms reweighted to look like it."""
+    target = _target_rows(rows, target_sample)
+    plug_in, plug_in_variance = _plug_in(rows, target)
+    balance = np.where(target, 1.0, _odds(rows, target_sample))
+    signed_residuals = (2 * rows.w - 1) * rows.residuals
+    centred = np.empty_like(balance)
+    for arm in (target, ~target):
+        balance[arm] *= rows.weights.sum() / (rows.weights[arm] @ balance[arm])
+        centred[arm] = signed_residuals[arm] - np.average(
+            signed_residuals[arm], weights=rows.weights[arm] * balance[arm]
+        )
+    corrections = balance * signed_residuals
+    estimate = plug_in + np.average(corrections, weights=rows.weights)
+    if match_r or rows.clusters is None:
+        return Average(estimate, np.sqrt(plug_in_variance + _variance_of_mean(rows, corrections)))
+    influence = balance * (centred + target * (rows.effects - plug_in))
+    return Average(estimate, np.sqrt(_variance_of_mean(rows, influence)), (Departure.CLUSTERED_TARGET,))
+
+
+def on_overlap(rows: Observations, match_r: bool) -> Average:
+    """The slope of the centred outcome on the centred treatment."""
+    kept = (rows.weights > 0) | match_r
+    design = np.column_stack([np.ones(len(kept)), rows.centred_w])
+    clusters = None if rows.clusters is None else rows.clusters[kept]
+    coefficients, covariance = robust_fit(design[kept], rows.centred_y[kept], rows.weights[kept], clusters)
+    return Average(
+        coefficients[1], np.sqrt(covariance[1, 1]), () if kept.all() else (Departure.ZERO_WEIGHTS,)
+    )
+
+
+def by_tmle(rows: Observations, target_sample: str, match_r: bool) -> Average:
+    target = _target_rows(rows, target_sample)
+    estimate, variance = _plug_in(rows, target)
+    for arm, sign, chance in ((rows.w == 1, 1, rows.w_hat), (rows.w == 0, -1, 1 - rows.w_hat)):
+        residuals = rows.residuals[arm]
+        if np.array_equal(arm, target):
+            estimate += 0.0 if match_r else sign * residuals.mean()
+            variance += residuals.var(ddof=1) / len(residuals)
+        else:
+            clever = 1 / chance if target_sample == "all" else _odds(rows, target_sample)
+            slope, covariance = robust_fit(clever[arm, None], residuals, np.ones(len(residuals)), None)
+            estimate += sign * slope[0] * clever[target].mean()
+            variance += covariance[0, 0] * clever[target].mean() ** 2
+    departs = target_sample != "all" and not match_r
+    return Average(estimate, np.sqrt(variance), (Departure.TMLE_TARGET,) if departs else ())
+
+
+def _target_rows(rows: Observations, target_sample: str) -> Array:
+    return np.ones(len(rows.w), bool) if target_sample == "all" else rows.w == (target_sample == "treated")
+
+
+def _odds(rows: Observations, target_sample: str) -> Array:
+    """Of being in the target arm."""
+    return rows.w_hat / (1 - rows.w_hat) if target_sample == "treated" else (1 - rows.w_hat) / rows.w_hat
+
+
+def _plug_in(rows: Observations, target: Array) -> tuple[float, float]:
+    """The target rows' mean effect, and its variance were they independent."""
+    shares = rows.weights[target] / rows.weights[target].sum()
+    mean = shares @ rows.effects[target]
+    return mean, np.sum((shares * (rows.effects[target] - mean)) ** 2)
+
+
+def _variance_of_mean(rows: Observations, deviations: Array) -> float:
+    num_units = np.count_nonzero(sum_by_unit(rows.weights, rows.clusters))
+    unit_sums = sum_by_unit(rows.weights * deviations, rows.clusters) / rows.weights.sum()
+    return num_units / (num_units - 1) * np.sum(unit_sums**2)

@@ -1,0 +1,1 @@
+"""Everything that depends on numba's private features: options, the cache, strategies and vector types."""

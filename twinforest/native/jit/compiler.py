@@ -1,0 +1,106 @@
+"""The decorators that all kernels use, and their disk cache.
+
+Kernels never allocate: callers pass every array. That lets them run without reference counting, which
+would otherwise cost more than the arithmetic in small nodes.
+"""
+
+import functools
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+from numba.extending import overload
+
+from twinforest.core.cache import cache_folder
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_NATIVE = Path(__file__).parent.parent
+_SHARED_FOLDERS = ("jit", "random")
+# The numpy error model lets division by zero give inf and NaN, as in R's packages.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile an entry point: callable from Python, run without the GIL, and cached on disk."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    previous = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(_cache_folder_of(function.__module__.split(".")[2]))
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        pass  # No folder is writable, so each process compiles for itself.
+    finally:
+        numba.config.CACHE_DIR = previous
+    return compiled
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inlined(function: Function) -> Function:
+    """A helper for hot loops, which is always compiled into its caller."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+def strategy(declaration: Function) -> Function:
+    """Declare a step whose code is chosen, at compile time, by the NamedTuple class of its first argument.
+
+    Passing compiled functions as arguments would defeat the disk cache; this does not.
+    """
+    implementations: dict[type, Callable[..., Any]] = {}
+    _IMPLEMENTATIONS[declaration] = implementations
+
+    @functools.wraps(declaration)
+    def choose(chooser: Any, *_: Any) -> Callable[..., Any]:
+        return implementations[chooser.instance_class]
+
+    overload(declaration, jit_options={**_OPTIONS, "forceinline": True}, strict=False)(choose)
+    return declaration
+
+
+def implements(declaration: Callable[..., Any], chooser: type) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        _IMPLEMENTATIONS[declaration][chooser] = function
+        return function
+
+    return register
+
+
+_IMPLEMENTATIONS: dict[Callable[..., Any], dict[type, Callable[..., Any]]] = {}
+
+
+@functools.cache
+def _cache_folder_of(subpackage: str) -> Path:
+    """numba notices edits only in a kernel's own file, so the folder is named for all that it can call."""
+    digest = hashlib.sha256()
+    for folder in (*_SHARED_FOLDERS, subpackage):
+        for source in sorted((_NATIVE / folder).rglob("*.py")):
+            digest.update(source.read_bytes())
+    return cache_folder() / "kernels" / f"{subpackage}-{digest.hexdigest()[:16]}"
+
+
+class _CompilationNotice(event.Listener):
+    """Says once why the first call is slow. Loading from the cache raises no such event."""
+
+    given = False
+
+    def on_start(self, compilation: Any) -> None:
+        if not self.given and compilation.data["dispatcher"].py_func.__module__.startswith("twinforest."):
+            self.given = True
+            print(
+                "twinforest: compiling for this processor. It takes up to half a minute; later runs reuse it.",
+                file=sys.stderr,
+            )
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilationNotice())

@@ -1,0 +1,162 @@
+"""Eight numbers that kernels treat as one value.
+
+Operators work lane by lane, and a scalar on the right is used in every lane. Each lane rounds exactly as
+scalar code would. These are LLVM's portable vectors, so any processor runs them, at its own width.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 8
+
+
+class LanesType(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"Lanes({dtype})")
+
+
+@register_model(LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes_type: LanesType) -> None:
+        element = manager.lookup(lanes_type.dtype).get_value_type()
+        super().__init__(manager, lanes_type, ir.VectorType(element, LANES))
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, value_type: Any, wanted: LanesType) -> Any:
+    if isinstance(value_type, LanesType):
+        return value
+    blank = ir.Constant(context.get_value_type(wanted), None)
+    first = builder.insert_element(
+        blank, context.cast(builder, value, value_type, wanted.dtype), ir.IntType(32)(0)
+    )
+    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array_type, offset_type = signature.args[:2]
+    data = context.make_array(array_type)(context, builder, arguments[0]).data
+    element = builder.gep(data, [context.cast(builder, arguments[1], offset_type, types.intp)])
+    return builder.bitcast(element, context.get_value_type(LanesType(array_type.dtype)).as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """The eight elements from a flat offset into a C-contiguous array. Bounds are not checked."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=1)
+
+    return (LanesType(array.dtype)(array, offset), generate) if array.layout == "C" else None
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = _as_lanes(context, builder, arguments[2], value, LanesType(array.dtype))
+        builder.store(lanes, _address(context, builder, signature, arguments), align=1)
+        return context.get_dummy_value()
+
+    return (types.none(array, offset, value), generate) if array.layout == "C" else None
+
+
+@intrinsic
+def spread(_: Any, scalar: Any) -> Any:
+    """The scalar in every lane."""
+    result = LanesType(types.unliteral(scalar))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _as_lanes(context, builder, arguments[0], scalar, result)
+
+    return result(scalar), generate
+
+
+@intrinsic
+def lane(_: Any, lanes: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.extract_element(*arguments)
+
+    return lanes.dtype(lanes, position), generate
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(
+            arguments[0], arguments[1], _as_lanes(context, builder, arguments[2], otherwise, chosen)
+        )
+
+    return chosen(mask, chosen, otherwise), generate
+
+
+@intrinsic
+def any_lane(_: Any, mask: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.is_not_null(builder, builder.bitcast(arguments[0], ir.IntType(LANES)))
+
+    return types.boolean(mask), generate
+
+
+def _conversion(instruction: str, dtype: Any) -> Any:
+    def convert(_: Any, lanes: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return getattr(builder, instruction)(arguments[0], context.get_value_type(signature.return_type))
+
+        return LanesType(dtype)(lanes), generate
+
+    return intrinsic(convert)
+
+
+low_int32 = _conversion("trunc", types.int32)
+int_to_float32 = _conversion("sitofp", types.float32)
+
+
+def _define(operation: Callable[..., Any], emit: Callable[..., Any], gives_mask: bool = False) -> None:
+    def typer(left: Any, right: Any) -> Any:
+        if isinstance(left, LanesType) and (right == left or isinstance(right, types.Number)):
+            return LanesType(types.boolean) if gives_mask else left
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left_type, right_type = signature.args
+        right = _as_lanes(context, builder, arguments[1], right_type, left_type)
+        return emit(builder, isinstance(left_type.dtype, types.Float), arguments[0], right)
+
+    type_callable(operation)(lambda _: typer)
+    lower_builtin(operation, LanesType, types.Any)(generate)
+
+
+def _arithmetic(on_integers: str, on_floats: str) -> Callable[..., Any]:
+    return lambda builder, is_float, *operands: getattr(builder, on_floats if is_float else on_integers)(
+        *operands
+    )
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda builder, is_float, *operands: (builder.fcmp_ordered if is_float else builder.icmp_signed)(
+        symbol, *operands
+    )
+
+
+for _operations, _on_integers, _on_floats in [
+    ((operator.add, operator.iadd), "add", "fadd"),
+    ((operator.sub, operator.isub), "sub", "fsub"),
+    ((operator.mul,), "mul", "fmul"),
+    ((operator.truediv,), "", "fdiv"),
+    ((operator.and_, operator.iand), "and_", ""),
+    ((operator.rshift,), "ashr", ""),
+]:
+    for _operation in _operations:
+        _define(_operation, _arithmetic(_on_integers, _on_floats))
+
+for _test, _symbol in [
+    (operator.lt, "<"), (operator.le, "<="), (operator.gt, ">"), (operator.ge, ">="),
+    (operator.eq, "=="), (operator.ne, "!="),
+]:  # fmt: skip
+    _define(_test, _comparison(_symbol), gives_mask=True)

@@ -1,0 +1,36 @@
+"""Running kernels on several threads, with progress and a prompt Ctrl-C."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from twinforest.core.progress import Progress
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def run_tasks(
+    work: Callable[[Task], Result], tasks: Sequence[Task], num_threads: int, description: str
+) -> list[Result]:
+    """Results in the order of the tasks. Ctrl-C waits only for running tasks, so keep each one short."""
+    if len(tasks) == 1:
+        return [work(tasks[0])]
+    results = []
+    threads = ThreadPoolExecutor(num_threads, thread_name_prefix="twinforest")
+    try:
+        with Progress(description, len(tasks)) as progress:
+            for result in threads.map(work, tasks) if num_threads > 1 else map(work, tasks):
+                results.append(result)
+                progress.advance()
+    finally:
+        threads.shutdown(cancel_futures=True)
+    return results
+
+
+def split_evenly(count: int, largest: int, num_threads: int) -> list[range]:
+    """Ranges that cover 0…count, at most `largest` long, and as many for each thread where possible."""
+    pieces = -(-count // max(1, largest))
+    if pieces > 1:
+        pieces = min(count, pieces + -pieces % num_threads)
+    return [range(count * piece // pieces, count * (piece + 1) // pieces) for piece in range(pieces)]

@@ -1,0 +1,1 @@
+"""Random generators that give the same streams as grf and R."""

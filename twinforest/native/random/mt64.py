@@ -1,0 +1,122 @@
+"""MT19937-64 (Nishimura 2000), and the uniform draws that grf makes from it.
+
+A generator is one uint64 array: the state, a block of finished outputs, and the position in that block.
+"""
+
+import numpy as np
+
+from twinforest.core.typing import Array
+from twinforest.native.jit.compiler import helper, inlined
+
+_WORDS = 312
+_MIDDLE = 156
+_POSITION = 2 * _WORDS
+_LOW_BITS = np.uint64(2**31 - 1)
+_HIGH_BITS = np.uint64(2**64 - 2**31)
+_TWIST = np.uint64(0xB5026F5AA96619E9)
+_ONE = np.uint64(1)
+
+
+def new_generator() -> Array:
+    return np.zeros(_POSITION + 1, np.uint64)
+
+
+@helper
+def seed_generator(generator: Array, seed: int) -> None:
+    word = np.uint64(seed)
+    for index in range(_WORDS):
+        generator[index] = word
+        word = np.uint64(6364136223846793005) * (word ^ (word >> np.uint64(62))) + np.uint64(index + 1)
+    generator[_POSITION] = _WORDS
+
+
+@inlined
+def _twisted(word: np.uint64, following: np.uint64, distant: np.uint64) -> np.uint64:
+    joined = (word & _HIGH_BITS) | (following & _LOW_BITS)
+    return distant ^ (joined >> _ONE) ^ ((joined & _ONE) * _TWIST)
+
+
+@helper
+def _refill(generator: Array) -> None:
+    """Make a whole block at once, in loops without wrap-around, so that they vectorise."""
+    for index in range(_MIDDLE):
+        generator[index] = _twisted(generator[index], generator[index + 1], generator[index + _MIDDLE])
+    for index in range(_MIDDLE, _WORDS - 1):
+        generator[index] = _twisted(generator[index], generator[index + 1], generator[index - _MIDDLE])
+    generator[_WORDS - 1] = _twisted(generator[_WORDS - 1], generator[0], generator[_MIDDLE - 1])
+    for index in range(_WORDS):
+        word = generator[index]
+        word ^= (word >> np.uint64(29)) & np.uint64(0x5555555555555555)
+        word ^= (word << np.uint64(17)) & np.uint64(0x71D67FFFEDA60000)
+        word ^= (word << np.uint64(37)) & np.uint64(0xFFF7EEE000000000)
+        generator[_WORDS + index] = word ^ (word >> np.uint64(43))
+    generator[_POSITION] = 0
+
+
+@inlined
+def next_word(generator: Array) -> np.uint64:
+    if generator[_POSITION] == np.uint64(_WORDS):
+        _refill(generator)
+    position = generator[_POSITION]
+    generator[_POSITION] = position + _ONE
+    return generator[np.uint64(_WORDS) + position]
+
+
+@inlined
+def skip_words(generator: Array, count: int) -> None:
+    position = np.int64(generator[_POSITION]) + count
+    while position > _WORDS:
+        _refill(generator)
+        position -= _WORDS
+    generator[_POSITION] = position
+
+
+@inlined
+def uniform(generator: Array) -> float:
+    return float(next_word(generator)) * 2.0**-64
+
+
+@inlined
+def _mask_for(bound: int) -> int:
+    mask = 0
+    while mask < bound - 1:
+        mask = 2 * mask + 1
+    return mask
+
+
+@inlined
+def integer_below(generator: Array, bound: int) -> int:
+    if bound == 1:
+        return 0
+    mask = _mask_for(bound)
+    while True:
+        candidate = int(np.int64(next_word(generator))) & mask
+        if candidate < bound:
+            return candidate
+
+
+@helper
+def shuffle(generator: Array, items: Array) -> None:
+    """Swap each item with one at `integer_below(items left)` places after it.
+
+    A quarter of the outputs are rejected, at random. Treating a rejection as a swap in place, and not as a
+    branch, saves the mispredictions that would otherwise be most of the time.
+    """
+    remaining = len(items)
+    mask = _mask_for(remaining)
+    while remaining > 1:
+        if generator[_POSITION] == np.uint64(_WORDS):
+            _refill(generator)
+        position = generator[_POSITION]
+        while position < np.uint64(_WORDS) and 2 * remaining > mask + 1:
+            offset = int(np.int64(generator[np.uint64(_WORDS) + position])) & mask
+            position += _ONE
+            # All ones when the output is accepted. As a comparison, the compiler would make it a branch.
+            accepted = (offset - remaining) >> 63
+            here = np.uint64(len(items) - remaining)
+            there = here + np.uint64(offset & accepted)
+            items[here], items[there] = items[there], items[here]
+            remaining += accepted
+        generator[_POSITION] = position
+        if 2 * remaining <= mask + 1:
+            mask >>= 1
