@@ -22,7 +22,7 @@ _HOMES = {
     "NoSplitWarning": "core.messages",
     "OverlapWarning": "core.messages",
 }
-__all__ = [*_HOMES, *_PARTS]  # noqa: PLE0604
+__all__ = [*_HOMES, *_PARTS]
 
 
 def __getattr__(name: str) -> Any:

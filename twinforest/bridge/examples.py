@@ -32,8 +32,6 @@ def load_example(name: str, r: R | None = None) -> Example:
     outcome, cluster = EXAMPLES[settings.one_of("example", name, EXAMPLES)]
     table = pd.DataFrame(session_for(r).call("package_data", name=name, package="grf"))
     covariates = [
-        column
-        for column in table
-        if column not in ("treatment", cluster) and not column.startswith("outcome.")
+        column for column in table if column not in ("treatment", cluster) and not column.startswith("outcome.")
     ]
     return Example(table, outcome, "treatment", covariates, cluster)

@@ -28,6 +28,11 @@ class _ComputedByR:
     def _follows_r(self) -> bool:
         return True
 
+    @property
+    def r_seconds(self) -> float:
+        """R's own time for the fit, without starting R or moving data."""
+        return self._fitted.model.seconds  # type: ignore[attr-defined]
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class RegressionForest(_ComputedByR, BaseRegressionForest):
@@ -58,9 +63,7 @@ class CausalForest(_ComputedByR, BaseCausalForest):
         return GrfCausalForest(RModel(self.r, "grf::causal_forest", arguments), options)
 
 
-def _forest_arguments(
-    sample: Sample, options: ForestOptions, compute_oob_predictions: bool
-) -> dict[str, Any]:
+def _forest_arguments(sample: Sample, options: ForestOptions, compute_oob_predictions: bool) -> dict[str, Any]:
     require_memory(
         _PEAK_BYTES_PER_DRAWN_ROW * options.trees_grown * sample.num_rows * options.sample_fraction,
         f"grf's forest of {counted(options.trees_grown, 'tree')} on {counted(sample.num_rows)}",
@@ -97,9 +100,7 @@ class GrfForest:
         return self.model.call("forest_splits", **{"max.depth": max_depth}).astype(np.int64)
 
     def variable_importance(self, decay_exponent: float, max_depth: int) -> Array:
-        return self.model.call(
-            "forest_importance", **{"decay.exponent": decay_exponent, "max.depth": max_depth}
-        )
+        return self.model.call("forest_importance", **{"decay.exponent": decay_exponent, "max.depth": max_depth})
 
     def _predictions(self, X: Array | None, variance: bool) -> dict[str, Array]:
         if X is not None and not len(X):
@@ -121,9 +122,7 @@ class GrfCausalForest(GrfForest):
 
     def average_effect(self, request: AverageRequest) -> tuple[float, float, tuple[Departure, ...]]:
         arguments = {"target.sample": request.target_sample, "method": request.method}
-        estimate, std_error = self.model.call(
-            "forest_average", **arguments, **self._score_arguments(request.scoring)
-        )
+        estimate, std_error = self.model.call("forest_average", **arguments, **self._score_arguments(request.scoring))
         return estimate, std_error, ()
 
     def _score_arguments(self, request: ScoreRequest) -> dict[str, Any]:

@@ -56,8 +56,7 @@ def install(grf_version: str = PINNED_GRF) -> Path:
                 (folder / _COMPLETE).touch()
     except OSError as error:
         raise RSetupError(
-            f"Could not write R to '{folder}': {error}. "
-            f"Set {CACHE_VARIABLE} to a writable folder with 1 GB free."
+            f"Could not write R to '{folder}': {error}. Set {CACHE_VARIABLE} to a writable folder with 1 GB free."
         ) from error
     return folder
 

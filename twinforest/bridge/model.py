@@ -36,6 +36,4 @@ class RModel:
         if session.call("has_model", key=self._key).item():
             return 0.0
         weakref.finalize(self, session.released.append, self._key)
-        return session.call(
-            "fit_model", key=self._key, maker=self._function, arguments=self._arguments
-        ).item()
+        return session.call("fit_model", key=self._key, maker=self._function, arguments=self._arguments).item()

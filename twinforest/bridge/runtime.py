@@ -57,9 +57,7 @@ class R:
             return self._own_r()
         folder = install.install(self.grf_version)
         # Nothing else is inherited, so that the user's R libraries cannot shadow the pinned ones.
-        inherited = {
-            name: value for name, value in os.environ.items() if name.startswith(("TMPDIR", "OPENBLAS_"))
-        }
+        inherited = {name: value for name, value in os.environ.items() if name.startswith(("TMPDIR", "OPENBLAS_"))}
         return str(folder / "bin" / "python"), {
             **inherited,
             "R_HOME": str(self.r_home),

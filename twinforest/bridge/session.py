@@ -79,9 +79,7 @@ class Session:
                 else f"Install rpy2 for that Python, or set {R_PYTHON_VARIABLE} to one that has it."
             )
             cause = error if self._worker is None else self._worker.last_output()
-            raise RSetupError(
-                f"R at '{self._r.r_home}' did not start under {python}. {advice}\n{cause}"
-            ) from None
+            raise RSetupError(f"R at '{self._r.r_home}' did not start under {python}. {advice}\n{cause}") from None
 
 
 class _Worker:

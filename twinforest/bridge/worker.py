@@ -75,9 +75,7 @@ def _from_r(value: Any, r: Any) -> Any:
     if value.typeof == r.RTYPES.NILSXP:
         return None
     if value.typeof == r.RTYPES.VECSXP:
-        return (
-            {name: _from_r(value[place], r) for place, name in enumerate(value.names)} if len(value) else {}
-        )
+        return {name: _from_r(value[place], r) for place, name in enumerate(value.names)} if len(value) else {}
     if value.typeof == r.RTYPES.STRSXP:
         return [str(text) for text in value]
     has_shape = "dim" in value.list_attrs()

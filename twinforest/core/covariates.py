@@ -14,6 +14,7 @@ from twinforest.core.typing import Array, Table
 from twinforest.core.vectors import holds_numbers, to_floats
 
 _FEW_LEVELS = 10
+_DECORATIONS = "[ \u00a0\u202f,.'’%$€£¥−()]"
 
 
 @dataclass(frozen=True)
@@ -178,6 +179,15 @@ def _check_text(name: str, observed: pd.Series) -> None:
     words = _words(observed)
     num_levels = observed.nunique()
     as_categories = "To use its values as categories, make it categorical."
+    formatted = words[
+        pd.to_numeric(words.astype(str).str.replace(_DECORATIONS, "", regex=True), errors="coerce").notna()
+    ]
+    if len(observed) - len(words) + len(formatted) > len(observed) / 2 and len(formatted):
+        raise ValueError(
+            f"Column {name!r} holds numbers written like {quoted(formatted.unique()[:3])} in "
+            f"{counted(len(formatted))}. Write them with a decimal point, and without separators, "
+            f"currency or percent signs. {as_categories}"
+        )
     if 0 < len(words) < len(observed) / 2 or (len(words) and num_levels - words.nunique() > _FEW_LEVELS):
         raise ValueError(
             f"Column {name!r} holds numbers, but also {quoted(words.unique())} in {counted(len(words))}. "

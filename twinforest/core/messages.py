@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterable
 from types import FrameType
+from typing import SupportsInt
 
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -26,8 +27,8 @@ def warn(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def counted(count: int, noun: str = "row") -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: SupportsInt, noun: str = "row") -> str:
+    return f"{int(count):,} {noun}{'' if count == 1 else 's'}"
 
 
 def quoted(values: Iterable[object], most: int = 5) -> str:

@@ -40,9 +40,7 @@ def as_series(vector: Vector, name: str, num_rows: int | None = None) -> pd.Seri
 
 def shared_index(**arguments: object) -> pd.Index | None:
     """The index of the pandas arguments, if any. Rows are paired by position, so the indexes must agree."""
-    indexes = {
-        name: value.index for name, value in arguments.items() if isinstance(value, pd.Series | pd.DataFrame)
-    }
+    indexes = {name: value.index for name, value in arguments.items() if isinstance(value, pd.Series | pd.DataFrame)}
     if not indexes:
         return None
     first_name, first = next(iter(indexes.items()))
@@ -59,7 +57,7 @@ def shared_index(**arguments: object) -> pd.Index | None:
 
 def _as_array(table: Table, name: str) -> Array:
     if np.ma.isMaskedArray(table):
-        return np.where(np.ma.getmaskarray(table), None, table.data)
+        return table.astype(object).filled(np.nan)
     try:
         array = np.asarray(table)
     except ValueError as error:

@@ -60,13 +60,9 @@ def check_weights(sample_weight: Vector | None, num_rows: int) -> Array | None:
         return None
     weights = check_numbers(sample_weight, "sample_weight", num_rows)
     if (weights < 0).any():
-        raise ValueError(
-            f"sample_weight is negative in {counted((weights < 0).sum())}. Weights must be 0 or more."
-        )
+        raise ValueError(f"sample_weight is negative in {counted((weights < 0).sum())}. Weights must be 0 or more.")
     if not weights.any():
-        raise ValueError(
-            f"sample_weight is zero in all {counted(num_rows)}. Give some rows a weight above 0."
-        )
+        raise ValueError(f"sample_weight is zero in all {counted(num_rows)}. Give some rows a weight above 0.")
     return weights
 
 
@@ -109,7 +105,5 @@ def check_subset(subset: Vector | None, num_rows: int) -> Array:
     if not len(rows):
         raise ValueError("subset is empty. Select at least two rows.")
     if repeats := len(rows) - len(np.unique(rows)):
-        raise ValueError(
-            f"subset repeats {counted(repeats)}. List each row once; a 0/1 mask must have a boolean type."
-        )
+        raise ValueError(f"subset repeats {counted(repeats)}. List each row once; a 0/1 mask must have a boolean type.")
     return rows

@@ -40,9 +40,7 @@ def check_score_request(
         given = as_series(debiasing_weights, "debiasing_weights")
         given = given.iloc[rows] if len(given) == sample.num_rows else given
         debiasing_weights = check_numbers(given, "debiasing_weights", len(rows))
-    return ScoreRequest(
-        rows, debiasing_weights, settings.whole_number("num_trees_for_weights", num_trees_for_weights)
-    )
+    return ScoreRequest(rows, debiasing_weights, settings.whole_number("num_trees_for_weights", num_trees_for_weights))
 
 
 def select_rows(sample: Sample, subset: Vector | None) -> Array:
@@ -71,9 +69,7 @@ def check_average_request(
     weighted_rows = require_two_units(sample, scoring.rows)
     if treatment.is_binary:
         _require_both_arms(treatment.values[weighted_rows])
-        if target_sample != "overlap" and not (
-            _averages_scores(request) and scoring.debiasing_weights is not None
-        ):
+        if target_sample != "overlap" and not (_averages_scores(request) and scoring.debiasing_weights is not None):
             refuse_certain_arms(w_hat[scoring.rows], target_sample)
             _warn_of_poor_overlap(w_hat[scoring.rows], target_sample)
     return request

@@ -97,7 +97,7 @@ class BaseForest(BaseEstimator):
         return settings.flag("match_r", self.match_r)
 
     def _check_options(self, sample: Sample) -> ForestOptions:
-        options = check_options(vars(self), sample)
+        options = check_options(self.get_params(deep=False), sample)
         needs_out_of_bag = settings.flag("compute_oob_predictions", self.compute_oob_predictions)
         check_sample_size(options, sample, needs_out_of_bag)
         return options
@@ -112,7 +112,7 @@ class BaseForest(BaseEstimator):
         self.seed_ = options.seed
         self.departures_ = forest.departures
         self.n_features_in_ = len(sample.schema.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if sample.schema.named:
             self.feature_names_in_ = np.array([column.name for column in sample.schema.columns], dtype=object)
         if not could_split:

@@ -52,9 +52,7 @@ class BaseCausalForest(BaseForest):
         forests estimate those left out. `treated` names the treated value of a two-valued w.
         """
         sample = check_sample(X, sample_weight, clusters, y=y, w=w, y_hat=y_hat, w_hat=w_hat)
-        data = check_causal_data(
-            sample, y, w, y_hat=y_hat, w_hat=w_hat, treated=treated, match_r=self._follows_r()
-        )
+        data = check_causal_data(sample, y, w, y_hat=y_hat, w_hat=w_hat, treated=treated, match_r=self._follows_r())
         settings.flag("stabilize_splits", self.stabilize_splits)
         options = self._check_options(sample)
         if y_hat is None or w_hat is None:

@@ -70,9 +70,7 @@ def check_options(given: dict[str, Any], sample: Sample) -> ForestOptions:
         honesty_fraction=settings.number_in("honesty_fraction", given["honesty_fraction"], 0, 1),
         honesty_prune_leaves=settings.flag("honesty_prune_leaves", given["honesty_prune_leaves"]),
         alpha=settings.number_in("alpha", given["alpha"], 0, 0.5, "[]"),
-        imbalance_penalty=settings.number_in(
-            "imbalance_penalty", given["imbalance_penalty"], 0, math.inf, "[)"
-        ),
+        imbalance_penalty=settings.number_in("imbalance_penalty", given["imbalance_penalty"], 0, math.inf, "[)"),
         ci_group_size=settings.whole_number("ci_group_size", given["ci_group_size"]),
         seed=settings.forest_seed(given["seed"]),
     )

@@ -13,9 +13,7 @@ from twinforest.core.typing import Array, Table, Vector
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class BaseRegressionForest(RegressorMixin, BaseForest):
-    def fit(
-        self, X: Table, y: Vector, *, sample_weight: Vector | None = None, clusters: Vector | None = None
-    ) -> Self:
+    def fit(self, X: Table, y: Vector, *, sample_weight: Vector | None = None, clusters: Vector | None = None) -> Self:
         """Estimate the mean of y given X. Trees draw whole `clusters` instead of rows."""
         sample = check_sample(X, sample_weight, clusters, y=y)
         options = self._check_options(sample)

@@ -11,7 +11,7 @@ from twinforest.native.random.poisson import Poisson, draw_poisson, poisson_with
 
 
 class CandidatePlan(NamedTuple):
-    count: Poisson
+    how_many: Poisson
     fewest_to_shuffle: int
     """Below this many candidates, grf draws them one at a time and discards repeats."""
 
@@ -28,7 +28,7 @@ def draw_candidates(generator: Array, plan: CandidatePlan, columns: Array, neede
     A node that cannot split has no need of them, but must move the generator on just as far.
     """
     num_columns = len(columns)
-    count = max(1, min(draw_poisson(generator, plan.count), num_columns))
+    count = max(1, min(draw_poisson(generator, plan.how_many), num_columns))
     if count < plan.fewest_to_shuffle:
         drawn = 0
         while drawn < count:

@@ -94,9 +94,7 @@ class GrownCausalForest(GrownForest):
             ci_group_size=1,
         )
         squares = (self.treatment.values - self.w_hat) ** 2
-        return grow_regression_forest(self.rows, squares, options, self.match_r, "Variance of w").predict(
-            None
-        )
+        return grow_regression_forest(self.rows, squares, options, self.match_r, "Variance of w").predict(None)
 
 
 def grow_causal_forest(
@@ -118,9 +116,7 @@ def grow_causal_forest(
 
     # The gain is in units of weight × w² × y². The balanced rule divides its penalty by weight × w².
     size_scale = weight_units.scale * w_units.scale * w_units.scale
-    penalty = (
-        options.imbalance_penalty and options.imbalance_penalty / size_scale / y_units.scale / y_units.scale
-    )
+    penalty = options.imbalance_penalty and options.imbalance_penalty / size_scale / y_units.scale / y_units.scale
     weighted = rows.weights is not None
     recipe = Recipe(
         EffectLabels(),

@@ -39,9 +39,7 @@ class GrownForest:
     def predict(self, X: Array | None) -> Array:
         if X is None and self._out_of_bag is not None:
             return self._out_of_bag
-        (estimates,) = self._read_blocks(
-            X, lambda votes, solutions, rows: [solutions[:, 0]], keep_leaves=False
-        )
+        (estimates,) = self._read_blocks(X, lambda votes, solutions, rows: [solutions[:, 0]], keep_leaves=False)
         estimates = self.estimate_units.restore(estimates)
         if X is None:
             self._out_of_bag = estimates
@@ -50,9 +48,7 @@ class GrownForest:
     def predict_with_variance(self, X: Array | None) -> tuple[Array, Array]:
         def read(votes: Votes, solutions: Array, rows: slice) -> list[Array]:
             group_size = self.options.ci_group_size
-            variances = little_bags_variance(
-                self.summary, self.trees.leaves, votes.leaves, solutions, group_size
-            )
+            variances = little_bags_variance(self.summary, self.trees.leaves, votes.leaves, solutions, group_size)
             return [solutions[:, 0], variances]
 
         estimates, variances = self._read_blocks(X, read, keep_leaves=True)
@@ -86,9 +82,7 @@ class GrownForest:
             ranks = covariates.ranks[rows] if X is None else covariates.rank_new_rows(X[rows])
             # Points without votes come out as NaN, which the estimator turns into an error.
             with np.errstate(all="ignore"):
-                votes = collect_votes(
-                    self.trees, ranks, block.start if X is None else NEW_POINTS, keep_leaves
-                )
+                votes = collect_votes(self.trees, ranks, block.start if X is None else NEW_POINTS, keep_leaves)
                 return [np.array(result) for result in read(votes, self.summary.solve(votes.means), rows)]
 
         num_points = len(self.rows if X is None else X)
@@ -101,6 +95,4 @@ class GrownForest:
         num_trees = self.trees.num_trees
         for_the_cache = int(np.clip(4 * len(self.trees.splits) // num_trees, 1024, 16384))
         for_the_threads = max(-(-num_points // self.options.num_threads), _FEWEST_VOTES_TO_SHARE // num_trees)
-        return min(
-            for_the_cache, for_the_threads, (_MOST_KEPT_VOTES if keep_leaves else _MOST_VOTES) // num_trees
-        )
+        return min(for_the_cache, for_the_threads, (_MOST_KEPT_VOTES if keep_leaves else _MOST_VOTES) // num_trees)

@@ -75,17 +75,13 @@ def grow_splits(
     while node <= 2 * num_splits:
         start, end = nodes[node, 0], nodes[node, 1]
         members = nursery.order[start:end]
-        num_candidates = draw_candidates(
-            generator, growth.candidates, nursery.columns, len(members) >= smallest
-        )
+        num_candidates = draw_candidates(generator, growth.candidates, nursery.columns, len(members) >= smallest)
         split = Split(0.0, 0, 0, True)
         if len(members) >= smallest:
             split = _choose_split(labelling, rule, nursery, members, nursery.columns[:num_candidates])
         if node:
             # Split s creates nodes 2s + 1 and 2s + 2.
-            splits[(node - 1) >> 1, LEFT + ((node - 1) & 1)] = (
-                num_splits if split.gain else ~(node - num_splits)
-            )
+            splits[(node - 1) >> 1, LEFT + ((node - 1) & 1)] = num_splits if split.gain else ~(node - num_splits)
         if split.gain:
             column = nursery.columns[split.candidate]
             num_left, boundary_row = _partition(nursery, members, column, split)

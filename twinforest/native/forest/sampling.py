@@ -38,6 +38,7 @@ class Subsample(NamedTuple):
 
 
 def plan_sampling(options: ForestOptions, num_rows: int, clusters: Array | None) -> SamplingPlan:
+    cluster_rows: Array
     if clusters is None:
         sizes, cluster_rows, starts = np.ones(num_rows, np.int64), np.empty(0), np.empty(0)
     else:

@@ -74,9 +74,7 @@ def _fill_buckets(sums: Array, ranks: Array, rows: Array, column: int, statistic
 
 
 @inlined
-def _best_cut(
-    rule: Any, buckets: Buckets, last_rank: int, candidate: int, totals: Array, limits: NodeLimits
-) -> Split:
+def _best_cut(rule: Any, buckets: Buckets, last_rank: int, candidate: int, totals: Array, limits: NodeLimits) -> Split:
     """Sweep with the missing rows on the left, then, if there are any, on the right. Clears the buckets.
 
     An empty bucket repeats the cut before it, which it cannot beat, so it needs no test.

@@ -144,7 +144,7 @@ def _pack(statistics: Array, mean: float, scale: float, counts: _Counts, packed:
 @inlined
 def _lane_columns(chunk: Array) -> Any:
     """The chunk as a tuple, which stays in registers. Unused lanes repeat the last column."""
-    last = np.uint32(len(chunk) - 1)
+    last = len(chunk) - 1
     return (
         chunk[0], chunk[min(1, last)], chunk[min(2, last)], chunk[min(3, last)],
         chunk[min(4, last)], chunk[min(5, last)], chunk[min(6, last)], chunk[last],

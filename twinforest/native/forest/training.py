@@ -76,9 +76,7 @@ def train(rows: TrainingRows, recipe: Recipe, options: ForestOptions, descriptio
     ranks = rows.covariates.ranks
     sampling = plan_sampling(options, len(rows), rows.clusters)
     _check_memory(len(rows), recipe, options)
-    candidates = plan_candidates(
-        options.mtry, ranks.shape[1], recipe.num_responses + (rows.weights is not None)
-    )
+    candidates = plan_candidates(options.mtry, ranks.shape[1], recipe.num_responses + (rows.weights is not None))
     growth = Growth(ranks, recipe.statistics, candidates, options.min_node_size)
     job = _Job(growth, sampling, recipe.contributions, options.honesty_prune_leaves)
     per_thread = threading.local()
@@ -87,19 +85,13 @@ def train(rows: TrainingRows, recipe: Recipe, options: ForestOptions, descriptio
         if not hasattr(per_thread, "workspace"):
             per_thread.workspace = _new_workspace(job, rows.covariates.highest_rank)
         trees = _room_for_trees(job, len(groups) * sampling.trees_per_group)
-        _grow_groups(
-            job, recipe.labelling, recipe.rule, options.seed + groups.start, per_thread.workspace, trees
-        )
+        _grow_groups(job, recipe.labelling, recipe.rule, options.seed + groups.start, per_thread.workspace, trees)
         used = trees.starts[-1]
-        return trees._replace(
-            splits=trees.splits[:used].copy(), leaves=trees.leaves[: used + trees.num_trees].copy()
-        )
+        return trees._replace(splits=trees.splits[:used].copy(), leaves=trees.leaves[: used + trees.num_trees].copy())
 
     # An empty task compiles the kernel on this thread, where Ctrl-C can interrupt the compiler.
     grow(range(0))
-    work_per_group = (
-        sampling.most_growing_rows * (min(options.mtry, ranks.shape[1]) + 5) * options.ci_group_size
-    )
+    work_per_group = sampling.most_growing_rows * (min(options.mtry, ranks.shape[1]) + 5) * options.ci_group_size
     tasks = split_evenly(options.num_groups, _WORK_PER_TASK // work_per_group, options.num_threads)
     return join_trees(run_tasks(grow, tasks, options.num_threads, description))
 
@@ -135,9 +127,7 @@ def _room_for_trees(job: _Job, num_trees: int) -> Trees:
 
 
 @kernel
-def _grow_groups(
-    job: _Job, labelling: Any, rule: Any, first_seed: int, workspace: _Workspace, trees: Trees
-) -> None:
+def _grow_groups(job: _Job, labelling: Any, rule: Any, first_seed: int, workspace: _Workspace, trees: Trees) -> None:
     generator, subsample = workspace.generator, workspace.subsample
     for tree in range(len(trees.in_bag)):
         group, place_in_group = divmod(tree, job.sampling.trees_per_group)
@@ -149,9 +139,7 @@ def _grow_groups(
 
         start = trees.starts[tree]
         growing = subsample.rows[:num_growing]
-        grown = grow_splits(
-            generator, job.growth, labelling, rule, growing, workspace.nursery, trees.splits[start:]
-        )
+        grown = grow_splits(generator, job.growth, labelling, rule, growing, workspace.nursery, trees.splits[start:])
         # Without honesty, or with too few clusters to divide, the growing rows also estimate.
         estimating = subsample.rows[num_growing:num_rows] if num_rows > num_growing else growing
         trees.starts[tree + 1] = start + fill_leaves(

@@ -14,9 +14,7 @@ _DENSITY_AT_ZERO = 0.3989422804
 _ROOT_HALF = 0.70710678118
 
 
-def little_bags_variance(
-    summary: Any, leaves: Array, reached: Array, solutions: Array, group_size: int
-) -> Array:
+def little_bags_variance(summary: Any, leaves: Array, reached: Array, solutions: Array, group_size: int) -> Array:
     sums = np.zeros((len(solutions), 3))
     add_group_scores(summary, leaves, reached, solutions, group_size, sums)
     num_groups = sums[:, 0]

@@ -56,9 +56,7 @@ def _add_votes(
                 leaf = load(trees.leaves, (first_leaf + reached[place]) * width + block)
                 store(votes.means, total, load(votes.means, total) + leaf)
         for place in range(len(voters)):
-            votes.counts[voters[place]] += (
-                trees.leaves[np.uint64(first_leaf + reached[place]), LEAF_WEIGHT] > 0
-            )
+            votes.counts[voters[place]] += trees.leaves[np.uint64(first_leaf + reached[place]), LEAF_WEIGHT] > 0
         if len(votes.leaves):
             for place in range(len(voters)):
                 votes.leaves[tree, voters[place]] = first_leaf + reached[place]
@@ -111,6 +109,4 @@ def add_excess_errors(
         for point in range(len(solutions)):
             leaf = leaves[votes.leaves[tree, point]]
             if leaf[LEAF_WEIGHT] > 0:
-                excess[point] += excess_term(
-                    summary, solutions[point], leaf, votes.counts[point], first_row + point
-                )
+                excess[point] += excess_term(summary, solutions[point], leaf, votes.counts[point], first_row + point)

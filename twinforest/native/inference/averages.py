@@ -47,9 +47,7 @@ def on_overlap(rows: Observations, match_r: bool) -> Average:
     design = np.column_stack([np.ones(len(kept)), rows.centred_w])
     clusters = None if rows.clusters is None else rows.clusters[kept]
     coefficients, covariance = robust_fit(design[kept], rows.centred_y[kept], rows.weights[kept], clusters)
-    return Average(
-        coefficients[1], np.sqrt(covariance[1, 1]), () if kept.all() else (Departure.ZERO_WEIGHTS,)
-    )
+    return Average(coefficients[1], np.sqrt(covariance[1, 1]), () if kept.all() else (Departure.ZERO_WEIGHTS,))
 
 
 def by_tmle(rows: Observations, target_sample: str, match_r: bool) -> Average:

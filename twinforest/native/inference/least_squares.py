@@ -29,7 +29,5 @@ def robust_fit(design: Array, response: Array, weights: Array, clusters: Array |
         pulls = pulls / (1 - np.resize(leverages, num_rows))
     influence = sum_by_unit(design * pulls[:, None], clusters) @ (inverse @ inverse.T) / lengths
     if clusters is not None:
-        factor *= np.divide(
-            len(influence) * (num_rows - 1.0), (len(influence) - 1.0) * (num_rows - num_terms)
-        )
+        factor *= np.divide(len(influence) * (num_rows - 1.0), (len(influence) - 1.0) * (num_rows - num_terms))
     return coefficients / lengths, factor * influence.T @ influence

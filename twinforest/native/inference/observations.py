@@ -26,12 +26,9 @@ class Observations:
         return self.centred_y - self.effects * self.centred_w
 
 
-def observation_weights(
-    num_rows: int, weights: Array | None, clusters: Array | None, equalize: bool
-) -> Array:
+def observation_weights(num_rows: int, weights: Array | None, clusters: Array | None, equalize: bool) -> Array:
     if weights is None:
-        equalized = equalize and clusters is not None
-        weights = 1 / np.bincount(clusters)[clusters] if equalized else np.ones(num_rows)
+        weights = 1 / np.bincount(clusters)[clusters] if equalize and clusters is not None else np.ones(num_rows)
     return weights / weights.sum()
 
 

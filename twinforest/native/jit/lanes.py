@@ -33,9 +33,7 @@ def _as_lanes(context: Any, builder: Any, value: Any, value_type: Any, wanted: L
     if isinstance(value_type, LanesType):
         return value
     blank = ir.Constant(context.get_value_type(wanted), None)
-    first = builder.insert_element(
-        blank, context.cast(builder, value, value_type, wanted.dtype), ir.IntType(32)(0)
-    )
+    first = builder.insert_element(blank, context.cast(builder, value, value_type, wanted.dtype), ir.IntType(32)(0))
     return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
 
 
@@ -88,9 +86,7 @@ def lane(_: Any, lanes: Any, position: Any) -> Any:
 @intrinsic
 def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(
-            arguments[0], arguments[1], _as_lanes(context, builder, arguments[2], otherwise, chosen)
-        )
+        return builder.select(arguments[0], arguments[1], _as_lanes(context, builder, arguments[2], otherwise, chosen))
 
     return chosen(mask, chosen, otherwise), generate
 
@@ -133,9 +129,7 @@ def _define(operation: Callable[..., Any], emit: Callable[..., Any], gives_mask:
 
 
 def _arithmetic(on_integers: str, on_floats: str) -> Callable[..., Any]:
-    return lambda builder, is_float, *operands: getattr(builder, on_floats if is_float else on_integers)(
-        *operands
-    )
+    return lambda builder, is_float, *operands: getattr(builder, on_floats if is_float else on_integers)(*operands)
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:

@@ -66,9 +66,7 @@ def _limit_children(rule: BalancedRule, statistics: Array, totals: Array) -> Nod
         implied = (least_size - rounding) / (farthest * farthest)
         fewest_rows = int(implied) if fewest_rows < implied < len(statistics) else fewest_rows
     # A size that rounding has made negative turns the penalty into a reward.
-    return NodeLimits(
-        fewest_rows, rule.min_node_size, rule.min_node_size, not rule.weighted and least_size >= 0
-    )
+    return NodeLimits(fewest_rows, rule.min_node_size, rule.min_node_size, not rule.weighted and least_size >= 0)
 
 
 @implements(split_gain, BalancedRule)

@@ -50,8 +50,8 @@ def _tree_score(summary: EffectSummary, solution: Array, leaf: Array) -> float:
 
 
 @inlined
-def _without(means: Array, leaf: Array, num_votes: int, column: int) -> float:
-    return (num_votes * means[column] - leaf[column]) / (num_votes - 1)
+def _without(mean: float, vote: float, num_votes: int) -> float:
+    return (num_votes * mean - vote) / (num_votes - 1)
 
 
 @implements(excess_term, EffectSummary)
@@ -61,10 +61,10 @@ def _excess_term(summary: EffectSummary, solution: Array, leaf: Array, num_votes
     change = _residual(
         y,
         w,
-        _without(means, leaf, num_votes, np.int64(_WEIGHT)),
-        _without(means, leaf, num_votes, np.int64(_OUTCOME)),
-        _without(means, leaf, num_votes, np.int64(_TREATMENT)),
-        _without(means, leaf, num_votes, np.int64(_PRODUCT)),
-        _without(means, leaf, num_votes, np.int64(_SQUARE)),
+        _without(means[_WEIGHT], leaf[_WEIGHT], num_votes),
+        _without(means[_OUTCOME], leaf[_OUTCOME], num_votes),
+        _without(means[_TREATMENT], leaf[_TREATMENT], num_votes),
+        _without(means[_PRODUCT], leaf[_PRODUCT], num_votes),
+        _without(means[_SQUARE], leaf[_SQUARE], num_votes),
     ) - _residual(y, w, means[_WEIGHT], means[_OUTCOME], means[_TREATMENT], means[_PRODUCT], means[_SQUARE])
     return change * change * (num_votes - 1) / num_votes

@@ -1,0 +1,3 @@
+from twinforest.cli.main import main
+
+raise SystemExit(main())

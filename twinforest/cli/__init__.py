@@ -1,0 +1,1 @@
+"""The `twinforest` command: parse, call, print."""

@@ -1,0 +1,87 @@
+"""The command's options."""
+
+import argparse
+import ast
+from pathlib import Path
+from typing import Any
+
+from twinforest import __version__
+
+METHODS = {"forest": "CausalForest"}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="twinforest",
+        description="Heterogeneous treatment effects with R's numbers, and a way to check them against R.",
+        epilog="Exit status: 0 fine, 1 a check disagreed, 2 bad input.",
+    )
+    parser.add_argument("--version", action="version", version=f"twinforest {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    fit = _command(commands, "fit", "estimate treatment effects")
+    _add_analysis_options(fit)
+    compare = _command(commands, "compare", "fit natively and in R with the same seed, and compare the numbers")
+    _add_analysis_options(compare)
+    _add_settings_option(compare, "--r-set", "a setting for R's side only, to see what it changes")
+
+    r = _command(commands, "r", "install R, or show which R is in use")
+    r.add_argument("action", choices=["install", "status"])
+    _add_r_options(r)
+    return parser
+
+
+def _command(commands: Any, name: str, purpose: str) -> argparse.ArgumentParser:
+    parser = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    return parser
+
+
+def _add_analysis_options(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("file", nargs="?", type=Path, metavar="FILE", help="CSV, TSV, Parquet, Stata, Excel or R data")
+    source.add_argument("--example", metavar="NAME", help="schoolrct or attentionrct, read from R's grf")
+    columns = parser.add_argument_group("columns")
+    columns.add_argument("--outcome", metavar="Y")
+    columns.add_argument("--treatment", metavar="W")
+    columns.add_argument("--covariates", nargs="+", metavar="X", help="default: all other columns")
+    columns.add_argument("--cluster", metavar="C")
+    columns.add_argument("--weights", metavar="COLUMN", help="sample weights")
+    columns.add_argument("--treated", metavar="VALUE", help="the treated value of a two-valued treatment")
+    columns.add_argument("--categorical", nargs="+", default=[], metavar="X", help="covariates to use as categories")
+    _add_table_option(columns)
+    model = parser.add_argument_group("model")
+    model.add_argument("--method", choices=list(METHODS), default="forest")
+    model.add_argument("--seed", type=int, metavar="N", help="default: a fresh one, which is printed")
+    model.add_argument("--num-trees", type=int, metavar="N")
+    model.add_argument("--threads", type=int, metavar="N", help="default: all cores")
+    model.add_argument("--match-r", action="store_true", help="give R's numbers even where R is wrong")
+    model.add_argument("--target-sample", choices=["all", "treated", "control", "overlap"], default="all")
+    _add_settings_option(model, "--set", "any setting of the estimator, such as min_node_size=10")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="write the results to this folder")
+    _add_r_options(parser)
+
+
+def _add_table_option(parser: Any) -> None:
+    parser.add_argument("--table", metavar="NAME", help="the sheet or data frame, in a file that holds several")
+
+
+def _add_settings_option(parser: Any, name: str, purpose: str) -> None:
+    parser.add_argument(name, action="append", type=_setting, default=[], metavar="NAME=VALUE", help=purpose)
+
+
+def _add_r_options(parser: argparse.ArgumentParser) -> None:
+    choice = parser.add_argument_group("R").add_mutually_exclusive_group()
+    choice.add_argument("--grf-version", metavar="VERSION", help="install and use this grf")
+    choice.add_argument("--r-home", metavar="DIR", help="use your own R; what `R RHOME` prints")
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} must look like min_node_size=10")
+    name = name.strip().replace("-", "_").replace(".", "_")
+    try:
+        return name, ast.literal_eval(value.capitalize() if value.lower() in ("true", "false", "none") else value)
+    except (ValueError, SyntaxError):
+        return name, value

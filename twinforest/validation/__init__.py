@@ -1,0 +1,5 @@
+"""Checks that two implementations agree."""
+
+from twinforest.validation.comparison import Comparison, compare
+
+__all__ = ["Comparison", "compare"]
