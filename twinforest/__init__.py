@@ -5,10 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from twinforest import bridge, native, validation  # noqa: F401
+    from twinforest.core.bart.options import Chi  # noqa: F401
     from twinforest.core.departures import Departure  # noqa: F401
-    from twinforest.core.messages import NoSplitWarning, OverlapWarning  # noqa: F401
+    from twinforest.core.messages import MixingWarning, NoSplitWarning, OverlapWarning  # noqa: F401
     from twinforest.core.results import AverageEffect  # noqa: F401
-    from twinforest.native import *  # noqa: F403
+    from twinforest.native.bart.estimators import Bart, CausalBart  # noqa: F401
+    from twinforest.native.forest.causal import CausalForest  # noqa: F401
+    from twinforest.native.forest.regression import RegressionForest  # noqa: F401
+    from twinforest.native.random.r_random import RRandom  # noqa: F401
 
 __version__ = "0.1.0"
 
@@ -17,11 +21,17 @@ _PARTS = ("bridge", "native", "validation")
 _HOMES = {
     "CausalForest": "native.forest.causal",
     "RegressionForest": "native.forest.regression",
+    "Bart": "native.bart.estimators",
+    "CausalBart": "native.bart.estimators",
+    "RRandom": "native.random.r_random",
+    "Chi": "core.bart.options",
+    "MixingWarning": "core.messages",
     "AverageEffect": "core.results",
     "Departure": "core.departures",
     "NoSplitWarning": "core.messages",
     "OverlapWarning": "core.messages",
 }
+NATIVE_NAMES = frozenset(name for name, home in _HOMES.items() if home.startswith("native."))
 __all__ = [*_HOMES, *_PARTS]
 
 

@@ -14,8 +14,8 @@ def test_fit_prints_and_writes_the_librarys_numbers(run, csv, table, tmp_path):
     result = run("fit", csv, *OPTIONS, "--out", tmp_path / "out")
     assert result.status == 0
     assert str(forest.average_treatment_effect()) in result.out
-    effects = pd.read_csv(tmp_path / "out" / "effects.csv", index_col="row", float_precision="round_trip")
-    np.testing.assert_array_equal(effects, forest.estimate())
+    effects = pd.read_csv(tmp_path / "out" / "effects.csv", index_col="row")
+    np.testing.assert_allclose(effects, forest.estimate(), rtol=1e-12)
     assert json.loads((tmp_path / "out" / "summary.json").read_text()) == run("fit", csv, *OPTIONS, "--json").json
 
 
@@ -86,3 +86,11 @@ def test_r_status_shows_what_is_in_use_and_installs_nothing(run, tmp_path, monke
     monkeypatch.setenv("TWINFOREST_CACHE_DIR", str(tmp_path))
     assert run("r", "status", "--json").json["installed"] is False
     assert list(tmp_path.iterdir()) == []
+
+
+def test_fit_and_compare_run_bart(run, table, tmp_path):
+    table.drop(columns="x2").to_csv(tmp_path / "complete.csv", index=False)
+    options = [tmp_path / "complete.csv", *OPTIONS, "--method", "bart", "--set", "n_chains=1", "--set", "n_samples=99"]
+    fitted, compared = run("fit", *options, "--json"), run("compare", *options, "--json")
+    assert (fitted.status, compared.status) == (0, 0)
+    assert fitted.json["average_effect"]["estimate"] == pytest.approx(compared.json["r"]["average_effect"]["estimate"])

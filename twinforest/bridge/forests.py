@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from twinforest.bridge.base import ComputedByR
 from twinforest.bridge.model import RModel
 from twinforest.bridge.runtime import R
 from twinforest.core.data import CausalData, Sample
@@ -22,20 +23,8 @@ from twinforest.core.typing import Array
 _PEAK_BYTES_PER_DRAWN_ROW = 80
 
 
-class _ComputedByR:
-    """`r` chooses the R. `match_r` is accepted so that settings carry over, but R always matches R."""
-
-    def _follows_r(self) -> bool:
-        return True
-
-    @property
-    def r_seconds(self) -> float:
-        """R's own time for the fit, without starting R or moving data."""
-        return self._fitted.model.seconds  # type: ignore[attr-defined]
-
-
 @dataclass(kw_only=True, eq=False, repr=False)
-class RegressionForest(_ComputedByR, BaseRegressionForest):
+class RegressionForest(ComputedByR, BaseRegressionForest):
     """`grf::regression_forest`, with the interface of `twinforest.RegressionForest`."""
 
     r: R | None = None
@@ -46,7 +35,7 @@ class RegressionForest(_ComputedByR, BaseRegressionForest):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class CausalForest(_ComputedByR, BaseCausalForest):
+class CausalForest(ComputedByR, BaseCausalForest):
     """`grf::causal_forest`, with the interface of `twinforest.CausalForest`."""
 
     r: R | None = None

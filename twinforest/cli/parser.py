@@ -7,7 +7,7 @@ from typing import Any
 
 from twinforest import __version__
 
-METHODS = {"forest": "CausalForest"}
+METHODS = {"forest": "CausalForest", "bart": "CausalBart"}
 
 
 def build_parser() -> argparse.ArgumentParser:

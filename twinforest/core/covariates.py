@@ -79,6 +79,25 @@ class Schema:
             )
         return self._encode_frame(frame), frame.index
 
+    def find(self, column: str | int) -> tuple[Column, slice]:
+        """A column by name or position, and where it lies in the encoded matrix."""
+        start = 0
+        for position, candidate in enumerate(self.columns):
+            stop = start + len(candidate.encoded_names)
+            if column in (candidate.name, position):
+                return candidate, slice(start, stop)
+            start = stop
+        raise ValueError(f"{column!r} is not a column. The fit has {quoted([c.name for c in self.columns], most=30)}.")
+
+    def refuse_incomplete(self, matrix: Array, method: str) -> None:
+        unusable = ~np.isfinite(matrix)
+        if unusable.any():
+            names = [column.name for column in self.columns if unusable[:, self.find(column.name)[1]].any()]
+            raise ValueError(
+                f"X has missing (NaN) or infinite values in {counted(unusable.any(axis=1).sum())}, in {quoted(names)}. "
+                f"{method} cannot use them. Fill them in or remove those rows, or use a forest, which can."
+            )
+
     def _orient(self, table: Table) -> pd.DataFrame:
         """One dimension is one row, unless the model has only one column."""
         frame = as_frame(table, "X")

@@ -8,13 +8,14 @@ import pandas as pd
 
 from twinforest.core.covariates import Schema, check_covariates
 from twinforest.core.messages import counted
-from twinforest.core.tables import shared_index
+from twinforest.core.tables import as_series, shared_index
 from twinforest.core.treatment import Treatment, check_treatment
 from twinforest.core.typing import Array, Table, Vector
 from twinforest.core.vectors import (
     check_clusters,
     check_numbers,
     check_numbers_or_scalar,
+    check_subset,
     check_weights,
     refuse_constant,
 )
@@ -94,11 +95,24 @@ def check_causal_data(
     if y_hat is not None:
         y_hat = check_numbers_or_scalar(y_hat, "y_hat", sample.num_rows)
     if w_hat is not None:
-        w_hat = check_numbers_or_scalar(w_hat, "w_hat", sample.num_rows)
-        outside = np.count_nonzero((w_hat < 0) | (w_hat > 1))
-        if treatment.is_binary and outside:
-            raise ValueError(
-                f"w_hat is outside [0, 1] in {counted(outside)}. For a treatment with two values, "
-                f"pass the probability that w is {treatment.treated!r}."
-            )
+        w_hat = check_propensities(w_hat, sample.num_rows, treatment)
     return CausalData(outcome, treatment, y_hat, w_hat)
+
+
+def check_propensities(given: Vector, num_rows: int, treatment: Treatment | None, name: str = "w_hat") -> Array:
+    """Without a `treatment`, it is known to have two values."""
+    values = check_numbers_or_scalar(given, name, num_rows)
+    outside = np.count_nonzero((values < 0) | (values > 1))
+    if outside and (treatment is None or treatment.is_binary):
+        arm = "the treated value" if treatment is None else repr(treatment.treated)
+        raise ValueError(
+            f"{name} is outside [0, 1] in {counted(outside)}. For a treatment with two values, "
+            f"pass the probability that {name[0]} is {arm}."
+        )
+    return values
+
+
+def select_rows(sample: Sample, subset: Vector | None) -> Array:
+    if subset is not None and as_series(subset, "subset").dtype.kind == "b":
+        sample.check_alignment(subset=subset)
+    return check_subset(subset, sample.num_rows)

@@ -32,7 +32,7 @@ class Departure(StrEnum):
     )
     ZERO_WEIGHTS = (
         "zero_weights",
-        "Rows of weight 0 were left out of the standard error, which R shrinks by their share.",
+        "Rows of weight 0 were left out, where R counts them and so understates the uncertainty.",
     )
     CLUSTERED_TARGET = (
         "clustered_target",
@@ -47,4 +47,25 @@ class Departure(StrEnum):
     IGNORED_ARGUMENT = (
         "ignored_argument",
         "An argument that R accepts and ignores is refused.",
+    )
+    CROWDED_CUTS = (
+        "crowded_cuts",
+        "An outlier or a heavy tail would crowd a column's values into one bin of dbarts' even grid, "
+        "so its cuts were spaced over the ranks.",
+    )
+    BINARY_K = (
+        "binary_k",
+        "k is 2, where bart2's improper prior for a binary outcome lets it run away and flatten the fit.",
+    )
+    OUTCOME_CODING = (
+        "outcome_coding",
+        "The outcome has two values, so the model is probit. dbarts fits a normal model unless they are 0 and 1.",
+    )
+    CONSTANT_COLUMN = (
+        "constant_column",
+        "A constant column with quantile cuts was fitted in parallel chains, where dbarts hangs or crashes.",
+    )
+    WIDE_SIGEST = (
+        "wide_sigest",
+        "A linear fit leaves no residuals, where dbarts stops, so sigest is the outcome's standard deviation.",
     )

@@ -18,6 +18,10 @@ class NoSplitWarning(UserWarning):
     """No tree could split, so the forest says nothing about how the target varies."""
 
 
+class MixingWarning(UserWarning):
+    """A sampler's chains disagree with one another, or with their own past."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the user's line, however deep in the package the call is."""
     frame: FrameType | None = sys._getframe()

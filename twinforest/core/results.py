@@ -10,6 +10,8 @@ import pandas as pd
 from twinforest.core.departures import Departure
 from twinforest.core.typing import Array
 
+INTERVAL_COLUMNS = ["estimate", "std_error", "lower", "upper"]
+
 
 def normal_margin(level: float) -> float:
     """Half the width of a normal interval, in standard errors."""
@@ -20,13 +22,7 @@ def normal_intervals(estimates: Array, variances: Array, level: float, index: pd
     std_error = np.sqrt(variances)
     margin = normal_margin(level) * std_error
     return pd.DataFrame(
-        {
-            "estimate": estimates,
-            "std_error": std_error,
-            "lower": estimates - margin,
-            "upper": estimates + margin,
-        },
-        index=index,
+        np.column_stack([estimates, std_error, estimates - margin, estimates + margin]), index, INTERVAL_COLUMNS
     )
 
 
@@ -53,8 +49,7 @@ class AverageEffect:
         return cls(estimate, std_error, estimate - margin, estimate + margin, level, **details)
 
     def to_frame(self) -> pd.DataFrame:
-        columns = ["estimate", "std_error", "lower", "upper"]
-        return pd.DataFrame({name: getattr(self, name) for name in columns}, index=[self.target_sample])
+        return pd.DataFrame({name: getattr(self, name) for name in INTERVAL_COLUMNS}, index=[self.target_sample])
 
     def __str__(self) -> str:
         contrast = "per unit of w" if self.treated is None else f"treated: w = {self.treated!r}"

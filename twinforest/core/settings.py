@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from twinforest.core.messages import quoted
+from twinforest.core.streams import RStream
 
 
 def _is_real(value: Any) -> bool:
@@ -53,4 +54,11 @@ def fresh_seed() -> int:
 
 def forest_seed(seed: Any) -> int:
     """grf's own default seeds are fractional, and it drops the fraction."""
+    if isinstance(seed, RStream):
+        return int(seed.runif(1, 0, 2**31 - 1)[0])
     return fresh_seed() if seed is None else int(number_in("seed", seed, 0, 2**32, "[)"))
+
+
+def r_seed(seed: Any) -> int:
+    """A seed that `set.seed` takes."""
+    return fresh_seed() if seed is None else whole_number("seed", seed, least=1 - 2**31)

@@ -50,6 +50,16 @@ def check_treatment(
     return Treatment(in_treated_arm.astype(np.float64), chosen, recoded_unasked)
 
 
+def check_two_arms(w: Vector, num_rows: int, weights: Array | None, treated: Any, method: str) -> Treatment:
+    treatment = check_treatment(w, num_rows, weights, treated=treated)
+    if not treatment.is_binary:
+        raise ValueError(
+            f"w has {len(np.unique(treatment.values)):,} different values, but {method} compares two arms. "
+            "Recode it, or use CausalForest for a continuous treatment."
+        )
+    return treatment
+
+
 def _check_levels(levels: list[Any], num_rows: int, treated: Any, has_order: bool) -> None:
     if len(levels) == 1:
         raise ValueError(

@@ -1,6 +1,12 @@
 """The estimators computed here, in numba. Nothing in this package needs R."""
 
-from twinforest.native.forest.causal import CausalForest
-from twinforest.native.forest.regression import RegressionForest
+from typing import Any
 
-__all__ = ["CausalForest", "RegressionForest"]
+import twinforest
+
+
+def __getattr__(name: str) -> Any:
+    """The public names are those of `twinforest`, which loads each on first use."""
+    if name in twinforest.NATIVE_NAMES:
+        return getattr(twinforest, name)
+    raise AttributeError(f"module 'twinforest.native' has no attribute {name!r}")

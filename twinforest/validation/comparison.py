@@ -15,6 +15,9 @@ from twinforest.core.typing import Table, Vector
 from twinforest.validation.quantities import Readings, read_quantities
 from twinforest.validation.twins import r_twin
 
+# bart2's prior on k for a binary outcome amplifies rounding tenfold in every 200 sweeps.
+_STABLE_SWEEPS = 100
+
 
 @dataclass(frozen=True)
 class Side:
@@ -65,6 +68,8 @@ class Comparison:
         lines += [f"Departure {departure!r}: {departure.explanation}" for departure in self.departures]
         if self.explained_by_departures:
             lines.append("That explains the difference: with match_r=True the two sides agree.")
+            if Departure.BINARY_K in self.departures:
+                lines.append(f"That is over {2 * _STABLE_SWEEPS} sweeps at most, since R's prior amplifies rounding.")
         elif self.table_without_departures is not None:
             remaining = _first_difference(self.table_without_departures)
             lines.append(f"That does not explain it: with match_r=True there is a difference in the {remaining}.")
@@ -100,7 +105,7 @@ def compare(
         estimator.seed = settings.fresh_seed() if reference_seed is None else copy.deepcopy(reference_seed)
     reference = r_twin(estimator) if reference is None else copy.deepcopy(reference)
     if _lacks_seed(reference):
-        reference.seed = getattr(estimator, "seed", None)
+        reference.seed = copy.deepcopy(getattr(estimator, "seed", None))
 
     def run(unfitted: Any) -> Side:
         fit = copy.deepcopy(unfitted)
@@ -112,7 +117,13 @@ def compare(
     departures = getattr(ours.average, "departures", None) or getattr(ours.fit, "departures_", ())
     without_departures = None
     if departures and not table["agrees"].all():
-        without_departures = _differences(run(estimator.set_params(match_r=True)).readings, theirs.readings)
+        estimator.set_params(match_r=True)
+        plain_reference = theirs
+        if Departure.BINARY_K in departures:
+            for side in (estimator, reference):
+                side.set_params(**{name: min(getattr(side, name), _STABLE_SWEEPS) for name in ("n_burn", "n_samples")})
+            plain_reference = run(reference)
+        without_departures = _differences(run(estimator).readings, plain_reference.readings)
     return Comparison(table, ours, theirs, tuple(departures), without_departures)
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from twinforest.core import settings
-from twinforest.core.data import Sample
+from twinforest.core.data import Sample, select_rows
 from twinforest.core.messages import OverlapWarning, counted, warn
 from twinforest.core.tables import as_series
 from twinforest.core.treatment import Treatment
 from twinforest.core.typing import Array, Vector
-from twinforest.core.vectors import check_numbers, check_subset
+from twinforest.core.vectors import check_numbers
 
 TARGET_SAMPLES = ("all", "treated", "control", "overlap")
 _POOR_OVERLAP = 0.05
@@ -41,12 +41,6 @@ def check_score_request(
         given = given.iloc[rows] if len(given) == sample.num_rows else given
         debiasing_weights = check_numbers(given, "debiasing_weights", len(rows))
     return ScoreRequest(rows, debiasing_weights, settings.whole_number("num_trees_for_weights", num_trees_for_weights))
-
-
-def select_rows(sample: Sample, subset: Vector | None) -> Array:
-    if subset is not None and as_series(subset, "subset").dtype.kind == "b":
-        sample.check_alignment(subset=subset)
-    return check_subset(subset, sample.num_rows)
 
 
 def check_average_request(

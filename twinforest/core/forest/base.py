@@ -5,12 +5,11 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from twinforest.core import settings
 from twinforest.core.data import Sample
 from twinforest.core.departures import Departure
+from twinforest.core.estimator import Estimator
 from twinforest.core.forest.options import ForestOptions, check_options, check_sample_size
 from twinforest.core.messages import NoSplitWarning, counted, warn
 from twinforest.core.results import normal_intervals
@@ -30,8 +29,10 @@ class FittedForest(Protocol):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BaseForest(BaseEstimator):
+class BaseForest(Estimator):
     """The settings are grf's, in snake_case; docs/forests.md describes each."""
+
+    _accepts_missing = True
 
     num_trees: int = 2000
     equalize_cluster_weights: bool = False
@@ -87,15 +88,6 @@ class BaseForest(BaseEstimator):
         )
         return pd.Series(importance, index=self._sample.schema.encoded_names, name="importance")
 
-    @property
-    def _fitted(self) -> Any:
-        if not hasattr(self, "_forest"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self._forest
-
-    def _follows_r(self) -> bool:
-        return settings.flag("match_r", self.match_r)
-
     def _check_options(self, sample: Sample) -> ForestOptions:
         options = check_options(self.get_params(deep=False), sample)
         needs_out_of_bag = settings.flag("compute_oob_predictions", self.compute_oob_predictions)
@@ -103,18 +95,11 @@ class BaseForest(BaseEstimator):
         return options
 
     def _adopt(self, forest: FittedForest, sample: Sample, options: ForestOptions) -> None:
-        """Take on a finished fit. Nothing is set before this, so a failed refit leaves the last fit whole."""
         if self.compute_oob_predictions:
             forest.predict(None)
         could_split = forest.split_frequencies(1).any()
-        self._forest, self._sample, self._options = forest, sample, options
-        self._matches_r = self._follows_r()
-        self.seed_ = options.seed
-        self.departures_ = forest.departures
-        self.n_features_in_ = len(sample.schema.columns)
-        self.__dict__.pop("feature_names_in_", None)
-        if sample.schema.named:
-            self.feature_names_in_ = np.array([column.name for column in sample.schema.columns], dtype=object)
+        self._keep(forest, sample, options.seed, forest.departures)
+        self._options = options
         if not could_split:
             warn(
                 f"No tree could split ({counted(sample.num_rows)}, min_node_size={options.min_node_size}), so "
@@ -122,19 +107,8 @@ class BaseForest(BaseEstimator):
                 NoSplitWarning,
             )
 
-    def _encode(self, X: Table | None) -> tuple[Array | None, pd.Index]:
-        _ = self._fitted
-        return (None, self._sample.index) if X is None else self._sample.schema.encode(X)
-
     def _require_votes(self, values: Array, what: str, out_of_bag: bool) -> Array:
         return require_votes(values, what, self._options.trees_grown, out_of_bag)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.string = True
-        tags.target_tags.required = True
-        return tags
 
 
 def require_votes(values: Array, what: str, num_trees: int, out_of_bag: bool = True) -> Array:

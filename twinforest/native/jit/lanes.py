@@ -99,6 +99,25 @@ def any_lane(_: Any, mask: Any) -> Any:
     return types.boolean(mask), generate
 
 
+@intrinsic
+def multiply_add(_: Any, first: Any, second: Any, addend: Any) -> Any:
+    """Fused where the processor can, so results are portable only if the product is exact."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = arguments[0].type
+        function_type = ir.FunctionType(vector, [vector] * 3)
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, function_type, "llvm.fmuladd.v8f64"), arguments
+        )
+
+    return first(first, second, addend), generate
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
 def _conversion(instruction: str, dtype: Any) -> Any:
     def convert(_: Any, lanes: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -144,6 +163,7 @@ for _operations, _on_integers, _on_floats in [
     ((operator.mul,), "mul", "fmul"),
     ((operator.truediv,), "", "fdiv"),
     ((operator.and_, operator.iand), "and_", ""),
+    ((operator.xor,), "xor", ""),
     ((operator.rshift,), "ashr", ""),
 ]:
     for _operation in _operations:

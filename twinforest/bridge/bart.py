@@ -1,0 +1,116 @@
+"""BART, sampled by dbarts and summarised by R."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from twinforest.bridge.base import ComputedByR
+from twinforest.bridge.model import RModel
+from twinforest.bridge.runtime import R
+from twinforest.core.bart.causal import BaseCausalBart
+from twinforest.core.bart.data import BartData
+from twinforest.core.bart.options import BartOptions, Chi
+from twinforest.core.bart.posterior import Query
+from twinforest.core.bart.regression import BaseRegressionBart
+from twinforest.core.departures import Departure
+from twinforest.core.machine import require_memory
+from twinforest.core.messages import counted
+from twinforest.core.streams import RStream
+from twinforest.core.typing import Array
+
+_PLAIN_SETTINGS = "n_trees n_burn n_samples n_chains n_thin n_cuts power base sigest sigdf sigquant split_probs".split()  # noqa: SIM905
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Bart(ComputedByR, BaseRegressionBart):
+    """`dbarts::bart2`, or through `classic` `dbarts::bart`, with the interface of `twinforest.Bart`."""
+
+    r: R | None = None
+
+    def _sample_posterior(self, data: BartData, options: BartOptions) -> "DbartsPosterior":
+        return DbartsPosterior(self.r, data, options)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CausalBart(ComputedByR, BaseCausalBart):
+    """dbarts on (X, w), with the interface of `twinforest.CausalBart`."""
+
+    r: R | None = None
+
+    def _sample_posterior(self, data: BartData, options: BartOptions) -> "DbartsPosterior":
+        return DbartsPosterior(self.r, data, options)
+
+    def _new_bart(self) -> Bart:
+        return Bart()
+
+
+class DbartsPosterior:
+    departures: tuple[Departure, ...] = ()
+
+    def __init__(self, r: R | None, data: BartData, options: BartOptions) -> None:
+        self.model = RModel(r, "bart_fit", _fit_arguments(data, options))
+        scalars = self.model.call("bart_scalars")
+        self.sigma, self.k, self.sigest = scalars["sigma"], scalars["k"], scalars["sigest"].item()
+        self.stream_state = scalars["stream"]
+
+    def split_counts(self) -> Array:
+        return self.model.call("bart_splits").astype(np.int64)
+
+    def draws(self, query: Query) -> Array:
+        return self._ask("bart_draws", query) if len(query.X) else np.empty((*self.sigma.shape, 0))
+
+    def means(self, query: Query) -> Array:
+        return self._ask("bart_means", query) if len(query.X) else np.empty(0)
+
+    def summaries(self, query: Query, level: float, predictive: bool) -> Array:
+        return (
+            self._ask("bart_summaries", query, level=level, predictive=predictive) if len(query.X) else np.empty((0, 4))
+        )
+
+    def average(self, query: Query, level: float) -> tuple[Array, Array]:
+        average = self._ask("bart_average", query, level=level)
+        return average["draws"], average["summary"]
+
+    def _ask(self, function: str, query: Query, **arguments: Any) -> Any:
+        return self.model.call(function, X=query.X, offset=query.offset, quantity=query.quantity, **arguments)
+
+
+def _fit_arguments(data: BartData, options: BartOptions) -> dict[str, Any]:
+    stream = options.seed if isinstance(options.seed, RStream) else None
+    # dbarts gives chains their own generators only on several threads.
+    threads = 1 if stream or options.n_chains == 1 else max(2, min(options.n_threads, options.n_chains))
+    _refuse_what_dbarts_cannot_do(data, options, threads)
+    k = options.k
+    return {
+        "X": data.X,
+        "y": data.y,
+        "weights": data.weights,
+        "offset": data.offset,
+        "k": None if isinstance(k, Chi) else k,
+        "chi": np.array([k.df, k.scale]) if isinstance(k, Chi) else None,
+        "proposal.probs": options.proposal_probs._asdict(),
+        "start": options.start,
+        "stream": stream and stream.state,
+        "s": {
+            **{name: getattr(options, name) for name in _PLAIN_SETTINGS},
+            "use_quantiles": bool(options.use_quantiles),
+            "n_threads": threads,
+            "seed": None if stream else options.seed,
+        },
+    }
+
+
+def _refuse_what_dbarts_cannot_do(data: BartData, options: BartOptions, threads: int) -> None:
+    if options.exact_change:
+        raise ValueError("dbarts has no exact_change. Leave it out, or use the native estimator.")
+    if options.use_quantiles and threads > 1 and not np.ptp(data.X, axis=0).all():
+        raise ValueError(
+            "dbarts hangs or crashes on a constant column with use_quantiles=True and several threads. "
+            "Remove the column, or use n_chains=1."
+        )
+    require_memory(
+        8 * len(data.y) * options.n_chains * (4 * options.draws_per_chain + 2 * options.n_trees),
+        f"dbarts' fit of {counted(len(data.y))}",
+        "Lower n_samples or n_chains.",
+    )

@@ -1,0 +1,56 @@
+"""What every estimator has, whatever its method and whoever computes it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from twinforest.core import settings
+from twinforest.core.data import Sample
+from twinforest.core.departures import Departure
+from twinforest.core.typing import Array, Table
+
+
+class Estimator(BaseEstimator):
+    _accepts_missing = False
+
+    @property
+    def _fitted(self) -> Any:
+        if not hasattr(self, "_model"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._model
+
+    def _follows_r(self) -> bool:
+        return settings.flag("match_r", getattr(self, "match_r", False))
+
+    def _keep(self, model: Any, sample: Sample, seed: Any, departures: tuple[Departure, ...]) -> None:
+        """Take on a finished fit. Nothing is set before this, so a failed refit leaves the last fit whole."""
+        self._model, self._sample = model, sample
+        self._matches_r = self._follows_r()
+        self.seed_, self.departures_ = seed, departures
+        self.n_features_in_ = len(sample.schema.columns)
+        self.__dict__.pop("feature_names_in_", None)
+        if sample.schema.named:
+            self.feature_names_in_ = np.array([column.name for column in sample.schema.columns], dtype=object)
+
+    def _encode(self, X: Table | None) -> tuple[Array | None, pd.Index]:
+        """The matrix of new rows, or None for the training rows, and their index."""
+        _ = self._fitted
+        if X is None:
+            return None, self._sample.index
+        matrix, index = self._sample.schema.encode(X)
+        self._check_complete(matrix, self._sample)
+        return matrix, index
+
+    def _check_complete(self, matrix: Array, sample: Sample) -> None:
+        if not self._accepts_missing:
+            sample.schema.refuse_incomplete(matrix, type(self).__name__)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._accepts_missing
+        tags.input_tags.string = True
+        tags.target_tags.required = True
+        return tags

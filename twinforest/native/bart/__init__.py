@@ -1,0 +1,1 @@
+"""Bayesian additive regression trees, spending random numbers exactly as dbarts does."""

@@ -1,0 +1,66 @@
+"""The sum of the trees at one block of rows, in every kept draw."""
+
+import numpy as np
+
+from twinforest.core.typing import Array
+from twinforest.native.bart.chains import MOST_NODES
+from twinforest.native.bart.rowsets import ROWS_PER_BLOCK, RowSets, add_and_sum, divide, new_row_sets
+from twinforest.native.bart.trees import LEAF
+from twinforest.native.jit.arrays import aligned_zeros
+from twinforest.native.jit.compiler import inlined, kernel
+from twinforest.native.jit.lanes import LANES, load, store
+
+# Leaves are added in batches whose sets stay in the fastest cache.
+_BATCH = 64
+_STACK = _BATCH
+
+
+def evaluate_draws(rules: Array, values: Array, ends: Array, above: Array, baseline: Array) -> Array:
+    """draws × rows. `above` holds the rules' sets for at most one block of rows."""
+    fits = aligned_zeros((len(ends), len(baseline) + -len(baseline) % (4 * LANES)))
+    sets = new_row_sets(_STACK + min(MOST_NODES // 2, int(np.diff(ends[:, 0], prepend=0).max())) + 2, ROWS_PER_BLOCK)
+    _add_trees(rules, values, ends, above, baseline, sets, fits)
+    return fits[:, : len(baseline)]
+
+
+@kernel
+def _add_trees(
+    rules: Array, values: Array, ends: Array, above: Array, baseline: Array, sets: RowSets, fits: Array
+) -> None:
+    for entry in range(_BATCH):
+        sets.added[entry] = entry
+    for draw in range(len(ends)):
+        first_node = ends[draw - 1, 0] if draw else 0
+        constant = _add_leaves(rules[first_node : ends[draw, 0]], values, ends[draw, 1], above, sets, fits[draw])
+        for row in range(len(baseline)):
+            fits[draw, row] = (fits[draw, row] + constant) + baseline[row]
+
+
+@inlined
+def _add_leaves(rules: Array, values: Array, leaf: int, above: Array, sets: RowSets, fits: Array) -> float:
+    """Read backwards, a tree is its root, its right subtree, its left. The first leaf met goes into the
+    constant that is returned, and the others add their difference from it.
+    """
+    constant, node, waiting = 0.0, len(rules), 0
+    while node:
+        top, reference, is_first = _STACK, 0.0, True
+        store(sets.words, top * LANES, -1)
+        while top >= _STACK:
+            node -= 1
+            rule = rules[np.uint64(node)]
+            if rule != LEAF:
+                divide(sets.words, top, above, rule, top, top + 1)
+                top += 1
+                continue
+            leaf -= 1
+            value = values[np.uint64(leaf)]
+            reference = value if is_first else reference
+            store(sets.words, waiting * LANES, load(sets.words, top * LANES))
+            sets.amounts[np.uint64(waiting)] = value - reference
+            top, waiting, is_first = top - 1, waiting + (not is_first), False
+            if waiting == _BATCH:
+                add_and_sum(sets, fits, len(fits), waiting, 0, fits[:0])
+                waiting = 0
+        constant += reference
+    add_and_sum(sets, fits, len(fits), waiting, 0, fits[:0])
+    return constant

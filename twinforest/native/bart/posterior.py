@@ -1,0 +1,137 @@
+"""The kept trees, and summaries of what they predict. Rows go through in blocks, which bounds the memory."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from scipy import special
+
+from twinforest.core.bart.posterior import Query
+from twinforest.core.departures import Departure
+from twinforest.core.typing import Array
+from twinforest.native.bart.cuts import Cuts
+from twinforest.native.bart.evaluation import evaluate_draws
+from twinforest.native.bart.rowsets import ROWS_PER_BLOCK
+from twinforest.native.bart.trees import LEAF
+from twinforest.native.parallel import run_tasks
+
+Result = TypeVar("Result")
+_BLOCKS_PER_ROUND = 32
+_PREDICTIVE_TOLERANCE = 1e-12
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampledPosterior:
+    cuts: Cuts
+    rules: Array
+    """`rules`, `values` and `ends` are as in `state.Record`, with values in the outcome's units."""
+    values: Array
+    ends: Array
+    centre: float
+    probit: bool
+    sigma: Array
+    k: Array
+    sigest: float
+    stream_state: Array | None
+    departures: tuple[Departure, ...]
+    num_threads: int
+
+    def split_counts(self) -> Array:
+        columns, num_columns = self.cuts.columns, len(self.cuts.cutless)
+        draws = np.split(self.rules, self.ends[:-1, 0])
+        counts = [np.bincount(columns[rules[rules != LEAF]], minlength=num_columns) for rules in draws]
+        return np.reshape(counts, (*self.sigma.shape, num_columns))
+
+    def draws(self, query: Query) -> Array:
+        draws = np.empty((self.sigma.size, len(query.X)))
+
+        def copy(block: Array, rows: slice) -> None:
+            draws[:, rows] = block
+
+        self._read_blocks(query, copy)
+        return draws.reshape(*self.sigma.shape, len(query.X))
+
+    def means(self, query: Query) -> Array:
+        return np.concatenate([np.empty(0), *self._read_blocks(query, lambda block, _: _by_row(block).mean(axis=1))])
+
+    def summaries(self, query: Query, level: float, predictive: bool) -> Array:
+        def summarise(block: Array, _: slice) -> Array:
+            by_row = _by_row(block)
+            return _predictive_summary(by_row, self.sigma.ravel(), level) if predictive else _summary(by_row, level)
+
+        return np.concatenate([np.empty((0, 4)), *self._read_blocks(query, summarise)])
+
+    def average(self, query: Query, level: float) -> tuple[Array, Array]:
+        total = np.zeros(self.sigma.size)
+        # In rounds, so that the blocks' sums do not pile up either.
+        for start in range(0, len(query.X), _BLOCKS_PER_ROUND * ROWS_PER_BLOCK):
+            rows = slice(start, start + _BLOCKS_PER_ROUND * ROWS_PER_BLOCK)
+            part = Query(query.X[rows], query.offset[rows], query.quantity)
+            total += np.sum(self._read_blocks(part, lambda block, _: block.sum(axis=1)), axis=0)
+        draws = total / len(query.X)
+        return draws.reshape(self.sigma.shape), _summary(draws[None].copy(), level)[0]
+
+    def _read_blocks(self, query: Query, read: Callable[[Array, slice], Result]) -> list[Result]:
+        def read_block(start: int) -> Result:
+            rows = slice(start, start + ROWS_PER_BLOCK)
+            X, offset = query.X[rows], query.offset[rows]
+            if query.quantity != "effect":
+                return read(self._evaluate(X, offset, query.quantity == "mean"), rows)
+            treated, control = (np.column_stack([X[:, :-1], np.full(len(X), arm)]) for arm in (1.0, 0.0))
+            effects = self._evaluate(treated, offset, True, cancels=not self.probit)
+            effects -= self._evaluate(control, offset, True, cancels=not self.probit)
+            return read(effects, rows)
+
+        return run_tasks(read_block, range(0, len(query.X), ROWS_PER_BLOCK), self.num_threads, "Predicting")
+
+    def _evaluate(self, X: Array, offset: Array, as_mean: bool, cancels: bool = False) -> Array:
+        """draws × rows. Where constants cancel they are left out, so that a large one costs no precision."""
+        baseline = np.zeros(len(X)) if cancels else self.centre + offset
+        fits = evaluate_draws(self.rules, self.values, self.ends, self.cuts.rows_above(X), baseline)
+        return special.ndtr(fits, out=fits) if self.probit and as_mean else fits
+
+
+def _by_row(block: Array) -> Array:
+    """With each row's draws adjacent, sums run in one order whatever else is in the block."""
+    return np.array(block.T, order="C")
+
+
+def _summary(by_row: Array, level: float) -> Array:
+    """Sorts its argument."""
+    num_draws = by_row.shape[1]
+    moments = by_row.mean(axis=1), by_row.std(axis=1, ddof=min(1, num_draws - 1))
+    by_row.sort(axis=1)
+    limits = []
+    for share in ((1 - level) / 2, (1 + level) / 2):
+        below, fraction = divmod(share * (num_draws - 1), 1)
+        lower, upper = by_row[:, int(below)], by_row[:, min(int(below) + 1, num_draws - 1)]
+        limits.append(lower + fraction * (upper - lower))
+    return np.column_stack([*moments, *limits])
+
+
+def _predictive_summary(by_row: Array, sigma: Array, level: float) -> Array:
+    """The posterior predictive is a mixture of normals, so its quantiles need no further random numbers."""
+    mean, spread = by_row.mean(axis=1), np.sqrt(by_row.var(axis=1) + np.mean(sigma**2))
+    centred = by_row - mean[:, None]
+    limits = [mean + sign * _mixture_quantile(sign * centred, sigma, spread, (1 + level) / 2) for sign in (-1, 1)]
+    return np.column_stack([mean, spread, *limits])
+
+
+def _mixture_quantile(centres: Array, sigma: Array, spread: Array, share: float) -> Array:
+    """Newton's method, falling back on bisection between the components' own quantiles."""
+    own = centres + special.ndtri(share) * sigma
+    low, high = own.min(axis=1), own.max(axis=1)
+    quantile = np.clip(special.ndtri(share) * spread, low, high)
+    rows = np.arange(len(centres))
+    while len(rows):
+        guess = quantile[rows]
+        scores = (guess[:, None] - centres[rows]) / sigma
+        excess = special.ndtr(scores).mean(axis=1) - share
+        low[rows], high[rows] = np.where(excess < 0, guess, low[rows]), np.where(excess < 0, high[rows], guess)
+        density = (np.exp(-scores * scores / 2) / sigma).mean(axis=1) / np.sqrt(2 * np.pi)
+        newton = guess - excess / np.maximum(density, 1e-300)
+        inside = (newton == guess) | ((low[rows] < newton) & (newton < high[rows]))
+        quantile[rows] = np.where(inside, newton, (low[rows] + high[rows]) / 2)
+        rows = rows[np.abs(quantile[rows] - guess) > _PREDICTIVE_TOLERANCE * spread[rows]]
+    return quantile

@@ -1,0 +1,124 @@
+"""Sets of rows as bits, and the one pass over the rows in which the sampler spends its time.
+
+A node's rows are the intersection of its ancestors' rules, which costs a few operations for 512 rows. So no
+tree stores its rows, and there is no limit on cuts or nodes. A byte of a set indexes a table of eight
+zeros and ones, which turns "add to these rows" and "sum these rows" into multiplications without branches.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from twinforest.core.typing import Array
+from twinforest.native.jit.arrays import aligned_zeros
+from twinforest.native.jit.compiler import helper, inlined
+from twinforest.native.jit.lanes import LANES, count_bits, lane, load, multiply_add, spread, store
+
+ROWS_PER_BLOCK = 64 * LANES
+_ROWS_PER_STEP = 4 * LANES
+_INDICATORS = aligned_zeros((256, LANES))
+_INDICATORS[:] = (np.arange(256)[:, None] >> np.arange(LANES)) & 1
+
+
+class RowSets(NamedTuple):
+    """Working space: a pool of sets, and lists of those that the next pass adds to and sums."""
+
+    words: Array
+    bytes: Array
+    """The same memory as `words`."""
+    indicators: Array
+    added: Array
+    amounts: Array
+    summed: Array
+    sums: Array
+    """sets × lanes of partial sums."""
+
+
+def words_for(num_rows: int) -> int:
+    return -(-num_rows // ROWS_PER_BLOCK) * LANES
+
+
+def new_row_sets(num_sets: int, num_rows: int) -> RowSets:
+    words = aligned_zeros((num_sets, words_for(num_rows)), np.int64)
+    added, summed = np.zeros((2, num_sets), np.uint64)
+    return RowSets(
+        words, words.view(np.uint8), _INDICATORS, added, np.zeros(num_sets), summed, aligned_zeros((num_sets, LANES))
+    )
+
+
+def padded(values: Array) -> Array:
+    """A copy that runs on with zeros to the end of its block."""
+    copy = aligned_zeros((64 * words_for(len(values)),))
+    copy[: len(values)] = values
+    return copy
+
+
+@inlined
+def divide(words: Array, parent: int, above: Array, rule: int, left: int, right: int) -> None:
+    """A child may take the parent's place in the pool."""
+    width = words.shape[1]
+    for word in range(0, width, LANES):
+        rows = load(words, parent * width + word)
+        higher = rows & load(above, rule * width + word)
+        store(words, right * width + word, higher)
+        store(words, left * width + word, rows ^ higher)
+
+
+@inlined
+def count_shared(words: Array, first: int, second: int) -> int:
+    count = 0
+    for word in range(words.shape[1]):
+        count += count_bits(words[np.uint64(first), word] & words[np.uint64(second), word])
+    return count
+
+
+@helper
+def sum_shared(sets: RowSets, first: int, second: int, values: Array) -> float:
+    total = spread(0.0)
+    for byte in range(sets.bytes.shape[1]):
+        shared = sets.bytes[np.uint64(first), byte] & sets.bytes[np.uint64(second), byte]
+        total = multiply_add(load(values, byte * LANES), load(sets.indicators, shared * LANES), total)
+    return sum_lanes(total)
+
+
+@inlined
+def sum_lanes(lanes: Any) -> float:
+    lower = (lane(lanes, 0) + lane(lanes, 4)) + (lane(lanes, 2) + lane(lanes, 6))
+    return lower + ((lane(lanes, 1) + lane(lanes, 5)) + (lane(lanes, 3) + lane(lanes, 7)))
+
+
+@inlined
+def _membership(sets: RowSets, which: np.uint64, row: int, part: int) -> Any:
+    return load(sets.indicators, sets.bytes[which, np.uint64((row >> 3) + part)] * LANES)
+
+
+@inlined
+def add_and_sum(sets: RowSets, values: Array, num_rows: int, num_added: int, num_summed: int, weights: Array) -> None:
+    """Add `amounts` to the rows of the sets in `added`, then sum weight × value over each set in `summed`.
+
+    32 values stay in registers for all the sets. `weights` is empty if all are 1.
+    """
+    for entry in range(num_summed):
+        store(sets.sums, entry * LANES, 0.0)
+    for row in range(0, num_rows, _ROWS_PER_STEP):
+        first, second = load(values, row), load(values, row + LANES)
+        third, fourth = load(values, row + 2 * LANES), load(values, row + 3 * LANES)
+        for entry in range(num_added):
+            which, amount = sets.added[entry], spread(sets.amounts[entry])
+            first = multiply_add(amount, _membership(sets, which, row, 0), first)
+            second = multiply_add(amount, _membership(sets, which, row, 1), second)
+            third = multiply_add(amount, _membership(sets, which, row, 2), third)
+            fourth = multiply_add(amount, _membership(sets, which, row, 3), fourth)
+        store(values, row, first)
+        store(values, row + LANES, second)
+        store(values, row + 2 * LANES, third)
+        store(values, row + 3 * LANES, fourth)
+        if len(weights):
+            first, second = first * load(weights, row), second * load(weights, row + LANES)
+            third, fourth = third * load(weights, row + 2 * LANES), fourth * load(weights, row + 3 * LANES)
+        for entry in range(num_summed):
+            which = sets.summed[entry]
+            total = multiply_add(second, _membership(sets, which, row, 1), first * _membership(sets, which, row, 0))
+            total = multiply_add(third, _membership(sets, which, row, 2), total)
+            total = multiply_add(fourth, _membership(sets, which, row, 3), total)
+            store(sets.sums, entry * LANES, load(sets.sums, entry * LANES) + total)

@@ -1,0 +1,219 @@
+"""Updating one tree: a Metropolis-Hastings move on its structure, then new leaf values.
+
+The residuals are read and written once per tree. The pass that sums them for this tree first pays what the
+previous tree's new values owe them. One leaf's sum comes by subtraction, and one leaf's change is carried
+as a shift of all rows, so a tree with two leaves costs one addition and one sum.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from twinforest.core.typing import Array
+from twinforest.native.bart.moves import Proposal, propose
+from twinforest.native.bart.rowsets import RowSets, add_and_sum, count_shared, divide, sum_lanes, sum_shared
+from twinforest.native.bart.state import Chain, Model, Rows
+from twinforest.native.bart.trees import LEAF, at, copy_with_gap
+from twinforest.native.jit.compiler import helper, inlined
+from twinforest.native.jit.lanes import LANES, load, store
+from twinforest.native.random.mt32 import uniform
+from twinforest.native.random.variates import normal
+
+_EMPTY_LEAF_SCORE = -1e7
+
+
+@inlined
+def update_tree(model: Model, chain: Chain, number: int) -> None:
+    """Node i of the tree has the row set `old + i`, and node i of the proposal `new + i`."""
+    room, scalars, sets = chain.trees.shape[1], chain.scalars[0], chain.sets
+    tree = chain.trees[number, : chain.sizes[number]]
+    old = 2 * room * (number & 1)
+    new = old + room
+    proposal = propose(chain.generator, model.prior, model.moves, tree, chain.proposed)
+    find_rows(model.rows, sets, tree, old)
+    proposed = chain.proposed[: proposal.size]
+    changed = proposed[at(proposed, proposal.new_top).first : proposal.new_top + 1] if proposal.size else proposed
+    first_changed = proposal.new_top + 1 - len(changed)
+    replaced = tree[first_changed : proposal.old_top + 1]
+    if proposal.size:
+        find_rows(model.rows, sets, proposed, new)
+        _weigh_leaves(model.rows, sets, changed, new + first_changed, replaced, old + first_changed)
+
+    num_old = _list_leaves(sets, tree, old, 0)
+    num_summed = _list_leaves(sets, changed, new + first_changed, num_old)
+    add_and_sum(sets, chain.residuals, model.rows.count, scalars.num_owed, num_summed, model.rows.weights)
+    whole_total = scalars.total
+    for node in range(len(tree)):
+        here = at(tree, node)
+        here.total = here.weight * here.value if here.rule == LEAF else 0.0
+        whole_total += here.total
+    _total_leaves(sets, tree, 0, scalars.shift, whole_total)
+    squares = _squares_without(tree, scalars.squares)
+
+    if proposal.size:
+        _total_leaves(sets, changed, num_old, scalars.shift, _sum_of_totals(replaced))
+        ratio = _likelihood_ratio(model, chain, replaced, changed, old + first_changed, squares)
+        if uniform(chain.generator) < proposal.ratio * ratio:
+            _accept(chain, number, proposal, replaced, old + first_changed, changed)
+            _draw_values(chain, chain.trees[number, : proposal.size], new, whole_total, squares)
+            return
+    scalars.num_owed = 0
+    _draw_values(chain, tree, old, whole_total, squares)
+
+
+@inlined
+def find_rows(rows: Rows, sets: RowSets, tree: Array, first_set: int) -> None:
+    width = len(rows.everyone)
+    for word in range(0, width, LANES):
+        store(sets.words, (first_set + len(tree) - 1) * width + word, load(rows.everyone, word))
+    for node in range(len(tree) - 1, 1, -1):
+        here = at(tree, node)
+        if here.rule != LEAF:
+            divide(sets.words, first_set + node, rows.above, here.rule, first_set + here.left, first_set + node - 1)
+
+
+@inlined
+def _weigh_leaves(rows: Rows, sets: RowSets, changed: Array, new: int, replaced: Array, old: int) -> None:
+    """Give each proposed leaf its rows and weight, and as `total` what the present leaves fit in those rows."""
+    for node in range(len(changed)):
+        leaf = at(changed, node)
+        if leaf.rule == LEAF:
+            count, weight, total = 0, 0.0, 0.0
+            for source in range(len(replaced)):
+                if at(replaced, source).rule == LEAF:
+                    shared = count_shared(sets.words, new + node, old + source)
+                    share = sum_shared(sets, new + node, old + source, rows.weights) if len(rows.weights) else shared
+                    count, weight, total = count + shared, weight + share, total + share * at(replaced, source).value
+            leaf.rows, leaf.weight, leaf.total = count, weight, total
+
+
+@inlined
+def _list_leaves(sets: RowSets, nodes: Array, first_set: int, count: int) -> int:
+    """List the leaves to be summed, which are all but node 0."""
+    for node in range(1, len(nodes)):
+        sets.summed[np.uint64(count)] = first_set + node
+        count += at(nodes, node).rule == LEAF
+    return count
+
+
+@inlined
+def _total_leaves(sets: RowSets, nodes: Array, entry: int, shift: float, remaining: float) -> None:
+    """Add the residuals' sums to each leaf's own fit, so that `total` is of the residuals from the other trees."""
+    for node in range(1, len(nodes)):
+        leaf = at(nodes, node)
+        if leaf.rule == LEAF:
+            leaf.total += sum_lanes(load(sets.sums, entry * LANES)) + shift * leaf.weight
+            remaining -= leaf.total
+            entry += 1
+    at(nodes, 0).total = remaining
+
+
+@inlined
+def _sum_of_totals(nodes: Array) -> float:
+    total = 0.0
+    for node in range(len(nodes)):
+        total += at(nodes, node).total
+    return total
+
+
+@inlined
+def _squares_without(tree: Array, squares: float) -> float:
+    for node in range(len(tree)):
+        leaf = at(tree, node)
+        squares += leaf.value * (2 * leaf.total - leaf.weight * leaf.value) if leaf.rule == LEAF else 0.0
+    return squares
+
+
+@inlined
+def _score(nodes: Array, scalars: Any) -> tuple[float, bool]:
+    """The log marginal likelihood without its sum of squares, and whether a leaf is empty."""
+    shrinkage, score, has_empty_leaf = 1.0, 0.0, False
+    prior_weight = scalars.leaf_precision * scalars.variance
+    for node in range(len(nodes)):
+        leaf = at(nodes, node)
+        if leaf.rule == LEAF:
+            inverse = 1 / (prior_weight + leaf.weight)
+            shrinkage *= prior_weight * inverse
+            # dbarts rejects a leaf whose rows all have weight 0.
+            score += leaf.total * leaf.total * inverse if leaf.weight > 0 or not leaf.rows else math.nan
+            has_empty_leaf |= leaf.rows == 0
+            if shrinkage < 1e-200:
+                score, shrinkage = score + scalars.variance * math.log(shrinkage), 1.0
+    return (score / scalars.variance + math.log(shrinkage)) / 2, has_empty_leaf
+
+
+@inlined
+def _likelihood_ratio(model: Model, chain: Chain, replaced: Array, changed: Array, old: int, squares: float) -> float:
+    scalars = chain.scalars[0]
+    old_score, old_is_empty = _score(replaced, scalars)
+    new_score, new_is_empty = _score(changed, scalars)
+    if old_is_empty or new_is_empty:
+        # dbarts' score for an empty leaf is finite, so a very poor fit can lose to it.
+        within_reach = squares / scalars.variance > -_EMPTY_LEAF_SCORE
+        misfit = _squares_in(model.rows, chain, replaced, old) / (2 * scalars.variance) if within_reach else 0.0
+        old_score = _EMPTY_LEAF_SCORE if old_is_empty else old_score - misfit
+        new_score = _EMPTY_LEAF_SCORE if new_is_empty else new_score - misfit
+    return math.exp(new_score - old_score) if not new_score - old_score < -700 else 0.0
+
+
+@helper
+def _squares_in(rows: Rows, chain: Chain, nodes: Array, first_set: int) -> float:
+    squares = 0.0
+    for node in range(len(nodes)):
+        if nodes[node].rule == LEAF:
+            for row in range(rows.count):
+                if (chain.sets.bytes[first_set + node, row >> 3] >> (row & 7)) & 1:
+                    residual = chain.residuals[row] + chain.scalars[0].shift + nodes[node].value
+                    squares += residual * residual * (rows.weights[row] if len(rows.weights) else 1.0)
+    return squares
+
+
+@inlined
+def _accept(chain: Chain, number: int, proposal: Proposal, replaced: Array, old: int, changed: Array) -> None:
+    """Level the replaced leaves to one value, from which the new ones then start."""
+    level = at(replaced, 0).value
+    chain.scalars[0].num_owed = 0
+    for node in range(1, len(replaced)):
+        if at(replaced, node).rule == LEAF:
+            _owe(chain, old + node, at(replaced, node).value - level)
+    for node in range(len(changed)):
+        at(changed, node).value = level
+    tree = chain.trees[number]
+    for node in range(proposal.new_top + 1 - len(changed)):
+        at(chain.proposed, node).total = at(tree, node).total
+    for node in range(proposal.new_top + 1, proposal.size):
+        at(chain.proposed, node).total = at(tree, node + proposal.old_top - proposal.new_top).total
+    chain.sizes[number] = copy_with_gap(chain.proposed, proposal.size, 0, 0, 0, tree)
+
+
+@inlined
+def _owe(chain: Chain, which: int, amount: float) -> None:
+    scalars = chain.scalars[0]
+    chain.sets.added[np.uint64(scalars.num_owed)] = which
+    chain.sets.amounts[np.uint64(scalars.num_owed)] = amount
+    scalars.num_owed += 1
+
+
+@inlined
+def _draw_values(chain: Chain, tree: Array, first_set: int, total: float, squares: float) -> None:
+    """`total` and `squares` are of the residuals from the other trees."""
+    scalars = chain.scalars[0]
+    prior_weight = scalars.leaf_precision * scalars.variance
+    shift = 0.0
+    for node in range(len(tree)):
+        leaf = at(tree, node)
+        if leaf.rule == LEAF:
+            inverse = 1 / (prior_weight + leaf.weight)
+            value = 0.0
+            if leaf.rows:
+                value = leaf.total * inverse + normal(chain.generator) * math.sqrt(scalars.variance * inverse)
+            if node:
+                _owe(chain, first_set + node, leaf.value - value - shift)
+            else:
+                shift = leaf.value - value
+            leaf.value = value
+            total -= leaf.weight * value
+            squares -= value * (2 * leaf.total - leaf.weight * value)
+    scalars.shift += shift
+    scalars.total, scalars.squares = total, squares
