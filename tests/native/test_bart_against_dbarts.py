@@ -107,7 +107,8 @@ def test_a_data_frame_expands_as_in_dbarts(data):
     frame = data.frame[["x1"]].assign(
         three=data.rng.choice(list("cab"), 400), same=1.0, two=data.rng.choice(["v", "u"], 400)
     )
-    code = """dbarts::bart(data.frame(x1, three, same = 1, two), y, ntree = 10, ndpost = 20, seed = 1, verbose = FALSE)$yhat.train"""
+    code = """frame <- data.frame(x1, three, same = 1, two)
+        dbarts::bart(frame, y, ntree = 10, ndpost = 20, seed = 1, verbose = FALSE)$yhat.train"""
     expected = bridge.run_r(code, x1=data.X[:, 0], three=list(frame["three"]), two=list(frame["two"]), y=data.y)
     ours = Bart.classic(n_trees=10, n_samples=20, seed=1).fit(frame, data.y)
     np.testing.assert_allclose(ours.draws(frame)[0], expected, atol=1e-8)
@@ -127,7 +128,8 @@ def test_summaries_equal_rs(data):
 
 
 def test_partial_dependence_equals_pdbart(data):
-    code = """colMeans(dbarts::pdbart(X, y, xind = 2, pl = FALSE, ntree = 10, ndpost = 30, seed = 1, verbose = FALSE)$fd[[1]])"""
+    code = """fit <- dbarts::pdbart(X, y, xind = 2, pl = FALSE, ntree = 10, ndpost = 30, seed = 1, verbose = FALSE)
+        colMeans(fit$fd[[1]])"""
     ours = Bart.classic(n_trees=10, n_samples=30, seed=1).fit(data.X, data.y).partial_dependence(1)
     np.testing.assert_allclose(ours["estimate"], bridge.run_r(code, X=data.X, y=data.y), atol=1e-8)
 

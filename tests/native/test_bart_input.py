@@ -161,5 +161,5 @@ def test_new_rows_must_be_complete():
 def test_poor_overlap_warns_and_endless_trees_are_refused():
     with pytest.warns(OverlapWarning):
         CausalBart(**SHORT, propensity=True).fit(D.X, D.y, D.X[:, 1] > 0)
-    with pytest.raises(ValueError, match="beyond 16,384 nodes"):
+    with pytest.raises(ValueError, match="over 1,024 nodes"):
         Bart(power=1e-9, base=0.999, n_trees=1, seed=1).fit(experiment(p=30).X, D.y)

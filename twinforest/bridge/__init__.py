@@ -4,6 +4,7 @@ from twinforest.bridge.bart import Bart, CausalBart
 from twinforest.bridge.errors import BridgeError, RError, RSetupError, RWarning, RWorkerDied
 from twinforest.bridge.examples import load_example
 from twinforest.bridge.forests import CausalForest, RegressionForest
+from twinforest.bridge.function import RFunction
 from twinforest.bridge.runtime import R
 from twinforest.bridge.session import close_sessions, run_r, versions
 
@@ -14,6 +15,7 @@ __all__ = [
     "CausalForest",
     "R",
     "RError",
+    "RFunction",
     "RSetupError",
     "RWarning",
     "RWorkerDied",

@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import tempfile
 import threading
+import time
 from collections import deque
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,12 @@ from twinforest.core.progress import Progress
 
 _WORKER = Path(__file__).with_name("worker.py")
 _POLL_SECONDS = 0.25
+_starts: list[float] = []
+
+
+def seconds_starting() -> float:
+    """How long this process has spent installing and starting R."""
+    return sum(_starts)
 
 
 class Session:
@@ -47,7 +54,9 @@ class Session:
         with self.lock:
             try:
                 if self._worker is None:
+                    started = time.perf_counter()
                     self._start()
+                    _starts.append(time.perf_counter() - started)
                 assert self._worker is not None
                 if keys := [self.released.popleft() for _ in range(len(self.released))]:
                     self._worker.exchange("drop_models", {"keys": keys})

@@ -15,8 +15,8 @@ import pandas as pd
 from twinforest import bridge, native
 from twinforest.bridge.runtime import R_PYTHON_VARIABLE
 from twinforest.cli.files import find_column, read_table, refuse_mixed_spellings
-from twinforest.cli.parser import METHODS
 from twinforest.core.messages import counted, quoted
+from twinforest.core.methods import METHODS
 
 # The option that fills each argument of `fit`.
 _OPTIONS = {"y": "outcome", "w": "treatment", "clusters": "cluster", "sample_weight": "weights"}

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from twinforest import __version__
-
-METHODS = {"forest": "CausalForest", "bart": "CausalBart"}
+from twinforest.core.methods import METHODS
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -24,6 +23,12 @@ def build_parser() -> argparse.ArgumentParser:
     compare = _command(commands, "compare", "fit natively and in R with the same seed, and compare the numbers")
     _add_analysis_options(compare)
     _add_settings_option(compare, "--r-set", "a setting for R's side only, to see what it changes")
+
+    study = _command(commands, "study", "run or resume the simulation study that a TOML file describes")
+    study.add_argument("file", type=Path, metavar="FILE.toml")
+    study.add_argument("--out", type=Path, metavar="DIR", help="default: FILE-results, beside the file")
+    study.add_argument("--retry-failed", action="store_true", help="run the stored failures again")
+    _add_worker_options(study)
 
     r = _command(commands, "r", "install R, or show which R is in use")
     r.add_argument("action", choices=["install", "status"])
@@ -60,6 +65,12 @@ def _add_analysis_options(parser: argparse.ArgumentParser) -> None:
     _add_settings_option(model, "--set", "any setting of the estimator, such as min_node_size=10")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write the results to this folder")
     _add_r_options(parser)
+
+
+def _add_worker_options(parser: argparse.ArgumentParser) -> None:
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--workers", type=int, metavar="N", help="processes; default: all cores")
+    where.add_argument("--dask", metavar="ADDRESS", help="run on the Dask cluster whose scheduler has this address")
 
 
 def _add_table_option(parser: Any) -> None:

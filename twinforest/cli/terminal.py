@@ -30,6 +30,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     print()
 
 
+def print_frame(frame: Any) -> None:
+    print_table([str(name).replace("_", " ") for name in frame.columns], frame.itertuples(index=False))
+
+
 def to_json(result: dict[str, Any]) -> str:
     return json.dumps(_plain(result), indent=2, allow_nan=False)
 

@@ -1,16 +1,30 @@
 """What this machine can give a fit: cores and memory."""
 
 import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import joblib
 import psutil
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 
 def thread_count(requested: int | None) -> int:
-    return requested or _usable_cores()
+    return requested or _thread_limit.get() or _usable_cores()
+
+
+@contextmanager
+def limit_threads(num_threads: int | None) -> Iterator[None]:
+    """Change what "all cores" means, for a worker that shares the machine with others."""
+    token = _thread_limit.set(num_threads)
+    try:
+        yield
+    finally:
+        _thread_limit.reset(token)
 
 
 @functools.cache

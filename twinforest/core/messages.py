@@ -10,6 +10,10 @@ from typing import SupportsInt
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
+class NotAvailable(ValueError):
+    """The estimator does not offer this. Studies and checks report it apart from failures."""
+
+
 class OverlapWarning(UserWarning):
     """Some rows had almost no chance of being in one of the arms."""
 

@@ -3,9 +3,23 @@
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Self
 
 _QUIET_SECONDS = 0.5
+_hidden = ContextVar("hidden", default=False)
+
+
+@contextmanager
+def hidden() -> Iterator[None]:
+    """For work that another bar already counts."""
+    token = _hidden.set(True)
+    try:
+        yield
+    finally:
+        _hidden.reset(token)
 
 
 class Progress:
@@ -19,12 +33,14 @@ class Progress:
         self._bar: Any = None
         # Bars from several threads would overwrite one another.
         on_main_thread = threading.current_thread() is threading.main_thread()
-        self._visible = on_main_thread and sys.stderr is not None and sys.stderr.isatty()
+        self._visible = on_main_thread and not _hidden.get() and sys.stderr is not None and sys.stderr.isatty()
 
     def __enter__(self) -> Self:
+        self._token = _hidden.set(True)
         return self
 
     def __exit__(self, *_: object) -> None:
+        _hidden.reset(self._token)
         if self._bar is not None:
             self._bar.stop()
 

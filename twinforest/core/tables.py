@@ -57,7 +57,7 @@ def shared_index(**arguments: object) -> pd.Index | None:
 
 def _as_array(table: Table, name: str) -> Array:
     if np.ma.isMaskedArray(table):
-        return table.astype(object).filled(np.nan)
+        return np.ma.filled(table.astype(object), np.nan)
     try:
         array = np.asarray(table)
     except ValueError as error:

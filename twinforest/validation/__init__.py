@@ -1,5 +1,38 @@
-"""Checks that two implementations agree."""
+"""Checks that estimators are right and that two implementations agree: comparisons, studies, properties, baselines."""
 
-from twinforest.validation.comparison import Comparison, compare
+import importlib
+from typing import Any
 
-__all__ = ["Comparison", "compare"]
+# Names load on first use, because pytest imports this package, for its plugin, in every run.
+_HOMES = {
+    "compare": "comparison",
+    "Comparison": "comparison",
+    "r_twin": "twins",
+    "DESIGNS": "designs",
+    "Dataset": "designs",
+    "Design": "designs",
+    "design": "designs",
+    "Study": "studies.study",
+    "StudyResults": "studies.results",
+    "load_study": "studies.results",
+    "Agreement": "agreement.verdicts",
+    "Margins": "agreement.equivalence",
+    "check_identical": "agreement.levels",
+    "check_seed_noise": "agreement.levels",
+    "check_equivalence": "agreement.levels",
+    "check_estimator": "properties",
+    "Baseline": "baselines",
+}
+__all__ = [*_HOMES, "strategies"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "strategies":
+        return importlib.import_module(f"{__name__}.strategies")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,18 +1,18 @@
 """Fitting an estimator and its reference on the same data with the same seed, and comparing the numbers."""
 
 import copy
-import time
+import os
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numba.core import event
 
 from twinforest.core import settings
 from twinforest.core.departures import Departure
 from twinforest.core.typing import Table, Vector
 from twinforest.validation.quantities import Readings, read_quantities
+from twinforest.validation.timing import stopwatch
 from twinforest.validation.twins import r_twin
 
 # bart2's prior on k for a binary outcome amplifies rounding tenfold in every 200 sweeps.
@@ -79,6 +79,13 @@ class Comparison:
         lines += [f"Not compared, {name}: {why}" for name, why in self.not_compared.items()]
         return "\n".join(lines)
 
+    def to_html(
+        self, path: str | os.PathLike[str], title: str = "Comparison", labels: tuple[str, str] = ("ours", "reference")
+    ) -> None:
+        from twinforest.validation.reports import comparison_page
+
+        comparison_page(self, title, labels).save(path)
+
     def __str__(self) -> str:
         return f"{self.table}\n{self.verdict}"
 
@@ -87,8 +94,7 @@ def compare(
     estimator: Any,
     X: Table,
     y: Vector,
-    w: Vector | None = None,
-    *,
+    *more: Vector,
     reference: Any = None,
     X_new: Table | None = None,
     average_options: dict[str, Any] | None = None,
@@ -96,7 +102,8 @@ def compare(
 ) -> Comparison:
     """Fit copies of `estimator` and `reference`, which defaults to its twin in R, and compare their results.
 
-    Estimates are compared on `X_new`, or else out of bag. `average_options` go to `average_treatment_effect`,
+    `more` is the rest of the estimator's data, such as w. Estimates are compared on
+    `X_new`, or else out of bag. `average_options` go to `average_treatment_effect`,
     and the other keywords, such as `clusters`, to `fit`. Sides without a seed share a fresh one.
     """
     estimator = copy.deepcopy(estimator)
@@ -109,8 +116,10 @@ def compare(
 
     def run(unfitted: Any) -> Side:
         fit = copy.deepcopy(unfitted)
-        seconds = _timed_fit(fit, (X, y) if w is None else (X, y, w), fit_arguments)
-        return Side(fit, seconds, read_quantities(fit, X_new, w is not None, average_options or {}))
+        seconds = _timed_fit(fit, (X, y, *more), fit_arguments)
+        return Side(
+            fit, seconds, read_quantities(fit, X_new, bool(more) or "w" in fit_arguments, average_options or {})
+        )
 
     ours, theirs = run(estimator), run(reference)
     table = _differences(ours.readings, theirs.readings)
@@ -132,11 +141,9 @@ def _lacks_seed(estimator: Any) -> bool:
 
 
 def _timed_fit(estimator: Any, data: tuple[Any, ...], fit_arguments: dict[str, Any]) -> float:
-    compiling: list[float] = []
-    started = time.perf_counter()
-    with event.install_timer("numba:compiler_lock", compiling.append):
+    with stopwatch() as watch:
         estimator.fit(*data, **fit_arguments)
-    return getattr(estimator, "r_seconds", time.perf_counter() - started - sum(compiling))
+    return getattr(estimator, "r_seconds", watch.seconds)
 
 
 def _differences(ours: Readings, theirs: Readings) -> pd.DataFrame:

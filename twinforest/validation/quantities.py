@@ -37,7 +37,7 @@ def read_quantities(fit: Any, X_new: Table | None, is_causal: bool, average_opti
     def add(name: str, values: Any, tolerance: float) -> None:
         readings.quantities[name] = Quantity(np.asarray(values, dtype=np.float64), tolerance)
 
-    if hasattr(fit, "y_hat_"):
+    if hasattr(fit, "y_hat_") and hasattr(fit, "w_hat_"):
         add("nuisances", [fit.y_hat_, fit.w_hat_], tolerance)
     if isinstance(fit, BaseBart):
         add("split counts", fit.split_counts(), 0.0)
@@ -45,12 +45,13 @@ def read_quantities(fit: Any, X_new: Table | None, is_causal: bool, average_opti
             add("sigma draws", fit.sigma_, rounding)
     add("effects" if is_causal else "predictions", fit.predict(*points), tolerance)
     try:
-        add("variances", fit.estimate(*points)["std_error"] ** 2, rounding)
+        add("variances", np.square(fit.estimate(*points)["std_error"]), rounding)
     except ValueError as error:
         readings.unavailable["variances"] = str(error)
     if hasattr(fit, "average_treatment_effect"):
         try:
-            readings.average = fit.average_treatment_effect(**average_options)
+            offered = {name: value for name, value in average_options.items() if value != "all"}
+            readings.average = fit.average_treatment_effect(**offered)
             add("average effect", [readings.average.estimate, readings.average.std_error], rounding)
         except ValueError as error:
             readings.unavailable["average effect"] = str(error)

@@ -40,6 +40,7 @@ def run(arguments: Namespace) -> int:
     if arguments.out:
         write_text(to_json(result) + "\n", arguments.out / "comparison.json")
         write_csv(_effects_side_by_side(comparison), arguments.out / "comparison.csv")
+        comparison.to_html(arguments.out / "comparison.html", analysis.headline(), ("twinforest", "R"))
     if arguments.json:
         print(to_json(result))
     else:

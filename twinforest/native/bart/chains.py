@@ -17,6 +17,8 @@ from twinforest.native.random.mt32 import POSITION, generator_from, seeded_gener
 from twinforest.native.random.r_random import RRandom
 
 MOST_NODES = 2**14
+# A prior that gives larger trees than this usually gives endless ones.
+_MOST_STARTING_NODES = 2**10
 _FIRST_ROOM = 32
 # About a tenth of a second, counting a tree's own upkeep as so many rows.
 _ROWS_PER_STEP = 200_000_000
@@ -36,13 +38,18 @@ class _Run:
         self._make_room(_FIRST_ROOM)
         before = generator.copy()
         while not start_chain(model, self._chain, options.start == "prior"):
+            if len(self._chain.proposed) >= _MOST_STARTING_NODES:
+                raise ValueError(
+                    f"A starting tree drawn from the prior has over {_MOST_STARTING_NODES:,} nodes. "
+                    'Raise power, lower base, or use start="leaves".'
+                )
             generator[:] = before
             self._make_room(2 * len(self._chain.proposed))
 
     def steps(self, num_sweeps: int, thinning: int) -> Iterator[int]:
         """Yield how many sweeps each step made."""
         num_trees = self._options.n_trees
-        per_sweep = (self._model.rows.count + _UPKEEP_ROWS) * (num_trees + 100 * bool(len(self._model.rows.signs)))
+        per_sweep = (self._model.rows.size + _UPKEEP_ROWS) * (num_trees + 100 * bool(len(self._model.rows.signs)))
         step, done = max(1, min(_ROWS_PER_STEP // per_sweep, _MOST_TREES_PER_STEP // num_trees)), 0
         while done < num_sweeps:
             if self._chain.sizes.max() + 2 > len(self._chain.proposed):
@@ -64,7 +71,7 @@ class _Run:
             raise ValueError(f"A tree has grown beyond {MOST_NODES:,} nodes. Raise power or n_trees, or lower base.")
         trees = np.zeros((self._options.n_trees, room), NODE)
         trees[:, : self._chain.trees.shape[1]] = self._chain.trees
-        sets = new_row_sets(4 * room, self._model.rows.count)
+        sets = new_row_sets(4 * room, self._model.rows.size)
         self._chain = self._chain._replace(trees=trees, proposed=np.zeros(room, NODE), sets=sets)
 
 

@@ -73,7 +73,7 @@ def _residual_spread(X: Array, y: Array, weights: Array | None) -> float:
     """The residual standard error of R's `lm`, which drops columns that earlier ones explain. 0 if there is none."""
     root = np.ones(len(y)) if weights is None else np.sqrt(weights)
     columns = np.column_stack([np.ones(len(y)), X / np.maximum(np.abs(X).max(axis=0), 1e-300), y]) * root[:, None]
-    triangle = np.linalg.qr(columns, mode="r")
+    triangle = np.asarray(np.linalg.qr(columns, mode="r"))
     lengths, rank = np.linalg.norm(triangle, axis=0), 0
     for column in range(triangle.shape[1] - 1):
         remainder = np.linalg.norm(triangle[:, column])
@@ -87,7 +87,7 @@ def _residual_spread(X: Array, y: Array, weights: Array | None) -> float:
 
 def _rows(data: BartData, cuts: Cuts) -> Rows:
     return Rows(
-        count=len(data.y),
+        size=len(data.y),
         above=cuts.rows_above(data.X),
         everyone=np.packbits(padded(np.ones(len(data.y))) > 0, bitorder="little").view(np.int64),
         weights=np.empty(0) if data.weights is None else padded(data.weights),

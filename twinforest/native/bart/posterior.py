@@ -21,7 +21,7 @@ _BLOCKS_PER_ROUND = 32
 _PREDICTIVE_TOLERANCE = 1e-12
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class SampledPosterior:
     cuts: Cuts
     rules: Array

@@ -25,7 +25,7 @@ SCALARS = np.dtype(
 class Rows(NamedTuple):
     """Per-row arrays are padded to whole blocks."""
 
-    count: int
+    size: int
     above: Array
     everyone: Array
     """The set of all rows."""

@@ -1,6 +1,7 @@
 """Sweeps of the Gibbs sampler, and a chain's start."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -52,9 +53,9 @@ def _has_room(chain: Chain, record: Record, num_recorded: int) -> bool:
 @helper
 def _settle_residuals(model: Model, chain: Chain) -> None:
     scalars = chain.scalars[0]
-    add_and_sum(chain.sets, chain.residuals, model.rows.count, scalars.num_owed, 0, model.rows.weights)
+    add_and_sum(chain.sets, chain.residuals, model.rows.size, scalars.num_owed, 0, model.rows.weights)
     shift = scalars.shift
-    for row in range(model.rows.count):
+    for row in range(model.rows.size):
         chain.residuals[row] += shift
     scalars.num_owed, scalars.shift = 0, 0.0
 
@@ -63,7 +64,7 @@ def _settle_residuals(model: Model, chain: Chain) -> None:
 def _sum_residuals(model: Model, chain: Chain) -> None:
     """Afresh in each sweep, so that rounding in the running sums cannot build up."""
     total = squares = spread(0.0)
-    for row in range(0, model.rows.count, LANES):
+    for row in range(0, model.rows.size, LANES):
         residuals = load(chain.residuals, row)
         weighted = residuals * load(model.rows.weights, row) if len(model.rows.weights) else residuals
         total, squares = total + weighted, squares + weighted * residuals
@@ -73,7 +74,7 @@ def _sum_residuals(model: Model, chain: Chain) -> None:
 @helper
 def _draw_latents(model: Model, chain: Chain) -> None:
     rows = model.rows
-    for row in range(rows.count):
+    for row in range(rows.size):
         fit = chain.response[row] - chain.residuals[row]
         noise = 1 / math.sqrt(rows.weights[row]) if len(rows.weights) else 1.0
         margin = rows.signs[row] * (fit + rows.offset[row])
@@ -83,7 +84,7 @@ def _draw_latents(model: Model, chain: Chain) -> None:
 
 @helper
 def _draw_variance(model: Model, chain: Chain) -> None:
-    chi_square = 2 * gamma(chain.generator, (model.hyperpriors.sigma_df + model.rows.count) / 2)
+    chi_square = 2 * gamma(chain.generator, (model.hyperpriors.sigma_df + model.rows.size) / 2)
     chain.scalars[0].variance = (model.hyperpriors.sigma_squares + chain.scalars[0].squares) / chi_square
 
 
@@ -131,7 +132,7 @@ def start_chain(model: Model, chain: Chain, from_prior: bool) -> bool:
 
 
 @helper
-def _replace(chain: Chain, tree: Array, size: int, start: int, end: int, length: int) -> int:
+def _replace(chain: Chain, tree: Array, size: int, start: Any, end: int, length: int) -> int:
     size = copy_with_gap(tree, size, start, end, length, chain.proposed)
     return copy_with_gap(chain.proposed, size, 0, 0, 0, tree)
 

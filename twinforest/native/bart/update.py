@@ -42,7 +42,7 @@ def update_tree(model: Model, chain: Chain, number: int) -> None:
 
     num_old = _list_leaves(sets, tree, old, 0)
     num_summed = _list_leaves(sets, changed, new + first_changed, num_old)
-    add_and_sum(sets, chain.residuals, model.rows.count, scalars.num_owed, num_summed, model.rows.weights)
+    add_and_sum(sets, chain.residuals, model.rows.size, scalars.num_owed, num_summed, model.rows.weights)
     whole_total = scalars.total
     for node in range(len(tree)):
         here = at(tree, node)
@@ -162,7 +162,7 @@ def _squares_in(rows: Rows, chain: Chain, nodes: Array, first_set: int) -> float
     squares = 0.0
     for node in range(len(nodes)):
         if nodes[node].rule == LEAF:
-            for row in range(rows.count):
+            for row in range(rows.size):
                 if (chain.sets.bytes[first_set + node, row >> 3] >> (row & 7)) & 1:
                     residual = chain.residuals[row] + chain.scalars[0].shift + nodes[node].value
                     squares += residual * residual * (rows.weights[row] if len(rows.weights) else 1.0)

@@ -1,0 +1,3 @@
+"""The names by which the command line and study files choose a treatment-effect estimator."""
+
+METHODS = {"forest": "CausalForest", "bart": "CausalBart"}

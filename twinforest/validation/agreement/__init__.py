@@ -1,0 +1,1 @@
+"""Whether two implementations agree: with the same seed, within seed noise, or over a study."""

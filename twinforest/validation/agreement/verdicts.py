@@ -1,0 +1,93 @@
+"""From measured differences to a verdict. Agreement must be shown; an absence of evidence is "undecided"."""
+
+import math
+from dataclasses import dataclass
+
+import pandas as pd
+from scipy import special
+
+AGREE, DISAGREE, UNDECIDED = "agree", "disagree", "undecided"
+ERROR_RATE = 0.05
+_POWER_MARGIN = 0.84  # In standard errors, for a power of 80%.
+_COLUMNS = ["quantity", "value", "lower", "upper", "margin_lower", "margin_upper", "verdict", "replications_needed"]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A difference between the two sides, and the range within which it does not matter. Ratios come as logs."""
+
+    quantity: str
+    value: float
+    std_error: float
+    margins: tuple[float, float]
+    replications: int
+    is_ratio: bool = False
+
+
+@dataclass(frozen=True)
+class Agreement:
+    level: str
+    verdict: str
+    """"agree", "disagree" or "undecided"."""
+    table: pd.DataFrame
+    candidate: str = "candidate"
+    reference: str = "reference"
+    replications_needed: int | None = None
+    """In all, for a decision, if the verdict is undecided and more can help."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def agrees(self) -> bool:
+        return self.verdict == AGREE
+
+    def __bool__(self) -> bool:
+        return self.agrees
+
+    @property
+    def headline(self) -> str:
+        lines = [f"{self.candidate} against {self.reference}, {self.level}: {self.verdict}."]
+        if not self.agrees and "verdict" in self.table and len(self.table):
+            lines.append(
+                f"It is {self.verdict} on: {'; '.join(self.table['quantity'][self.table['verdict'] == self.verdict])}."
+            )
+        if self.replications_needed:
+            lines.append(f"About {self.replications_needed:,} replications in all would decide it.")
+        return "\n".join([*lines, *self.notes])
+
+    def __repr__(self) -> str:
+        return f"{self.headline}\n{self.table.to_string(index=False, float_format='{:.3g}'.format)}"
+
+
+def decide(
+    level: str, cells: list[Cell], names: tuple[str, str], notes: list[str], error_rate: float = ERROR_RATE
+) -> Agreement:
+    """Agreement needs every cell inside its margins, so testing many makes it no easier. Disagreement needs only
+    one outside, so there the error rate is shared among the cells.
+    """
+    rows = [_judge(cell, error_rate, error_rate / len(cells)) for cell in cells]
+    table = pd.DataFrame(rows, columns=_COLUMNS)
+    verdicts = set(table["verdict"])
+    verdict = DISAGREE if DISAGREE in verdicts else AGREE if verdicts == {AGREE} else UNDECIDED
+    needed = table["replications_needed"].dropna()
+    if verdict != UNDECIDED or needed.empty:
+        return Agreement(level, verdict, table, *names, None, tuple(notes))
+    return Agreement(level, verdict, table, *names, int(needed.max()), tuple(notes))
+
+
+def _judge(cell: Cell, rate_to_agree: float, rate_to_disagree: float) -> tuple[object, ...]:
+    low, high = cell.margins
+    to_agree, to_disagree = (
+        -special.stdtrit(cell.replications - 1, rate) for rate in (rate_to_agree, rate_to_disagree)
+    )
+    room = min(cell.value - low, high - cell.value)
+    verdict, needed = UNDECIDED, None
+    if room >= to_agree * cell.std_error:
+        verdict = AGREE
+    elif -room > to_disagree * cell.std_error:
+        verdict = DISAGREE
+    elif room and math.isfinite(cell.std_error / room):
+        errors = _POWER_MARGIN - special.ndtri(rate_to_agree if room > 0 else rate_to_disagree)
+        needed = max(2 * cell.replications, math.ceil(cell.replications * (errors * cell.std_error / room) ** 2))
+    reach = to_agree * cell.std_error
+    shown = [cell.value, cell.value - reach, cell.value + reach, low, high]
+    return cell.quantity, *(math.exp(min(x, 700)) if cell.is_ratio else x for x in shown), verdict, needed

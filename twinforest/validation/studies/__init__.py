@@ -1,0 +1,1 @@
+"""Simulation studies: designs × estimators × replications."""

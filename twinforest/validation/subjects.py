@@ -1,0 +1,104 @@
+"""Making and questioning an estimator of which we know only `fit`, `predict` and `estimate`."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twinforest.core.messages import NotAvailable, counted
+from twinforest.core.results import INTERVAL_COLUMNS, normal_margin
+from twinforest.core.typing import Array, Table
+
+Factory = Callable[[int], Any]
+"""From a seed to an unfitted estimator."""
+
+_SEED_NAMES = ("seed", "random_state")
+_SEED_RANGE = 2**31 - 1
+# The multiples of these irrational shares of the range stay as far from one another as any can.
+_REPLICATION_STEP = round(_SEED_RANGE * (5**0.5 - 1) / 2)
+_SIDE_STEP = round(_SEED_RANGE * (2**0.5 - 1))
+
+
+def distant_seed(origin: int, replication: int, side: int = 0) -> int:
+    """Nearby seeds share trees. Among 10,000 replications, or 10,000 sides, any two are 75,000 or more apart."""
+    start = int(np.random.SeedSequence(origin).generate_state(1)[0])
+    return (start + replication * _REPLICATION_STEP + side * _SIDE_STEP) % _SEED_RANGE
+
+
+@dataclass(frozen=True)
+class _Copies:
+    template: Any
+
+    def __call__(self, seed: int) -> Any:
+        if isinstance(self.template, type):
+            return self.template(**{name: seed for name in _SEED_NAMES if name in _parameters(self.template)})
+        estimator = copy.deepcopy(self.template)
+        for name in _SEED_NAMES:
+            if hasattr(estimator, name):
+                setattr(estimator, name, seed)
+        return estimator
+
+
+def as_factory(estimator: Any) -> Factory:
+    """Takes a function of the seed, or an estimator or its class, whose `seed` or `random_state` is then set."""
+    if hasattr(estimator, "fit"):
+        return _Copies(estimator)
+    if not callable(estimator):
+        raise ValueError(
+            f"Expected an estimator with a fit method, or a function from a seed to one, not {estimator!r}."
+        )
+    return estimator
+
+
+def _parameters(function: Any) -> Any:
+    return inspect.signature(function).parameters
+
+
+def accepts(function: Any, name: str) -> bool:
+    parameters = _parameters(function)
+    return name in parameters or any(given.kind is given.VAR_KEYWORD for given in parameters.values())
+
+
+def fit_on(estimator: Any, X: Table, y: Any, w: Any, **arguments: Any) -> Any:
+    given = {name: value for name, value in arguments.items() if value is not None}
+    if "clusters" in given and not accepts(estimator.fit, "clusters"):
+        raise NotAvailable(f"{type(estimator).__name__}.fit takes no clusters.")
+    # Copies, so that an estimator that writes to its input cannot change what the others see.
+    estimator.fit(*copy.deepcopy((X, y, w)), **copy.deepcopy(given))
+    return estimator
+
+
+def read_intervals(fit: Any, X: Table | None, num_points: int, level: float = 0.95) -> Array:
+    """points × (estimate, std_error, lower, upper), all finite."""
+    table = pd.DataFrame(fit.estimate(*(() if X is None else (copy.deepcopy(X),)), level=level))
+    if absent := [name for name in INTERVAL_COLUMNS if name not in table]:
+        raise ValueError(f"estimate must return the columns {INTERVAL_COLUMNS}, but {absent} are missing.")
+    if len(table) != num_points:
+        raise ValueError(f"estimate returned {counted(len(table))} for {counted(num_points, 'point')}.")
+    return _finite(table[INTERVAL_COLUMNS].to_numpy(dtype=np.float64), "estimate")
+
+
+def read_average(fit: Any, level: float = 0.95) -> Array | None:
+    """The same four numbers for the average effect, or None if the estimator offers none."""
+    if not hasattr(fit, "average_treatment_effect"):
+        return None
+    takes_level = "level" in _parameters(fit.average_treatment_effect)
+    try:
+        average = fit.average_treatment_effect(**({"level": level} if takes_level else {}))
+    except NotAvailable:
+        return None
+    margin = normal_margin(level) * average.std_error
+    limits = (average.estimate - margin, average.estimate + margin)
+    if hasattr(average, "lower") and (takes_level or level == 0.95):
+        limits = (average.lower, average.upper)
+    return _finite(np.array([average.estimate, average.std_error, *limits], np.float64), "average_treatment_effect")
+
+
+def _finite(values: Array, method: str) -> Array:
+    if not np.isfinite(values).all():
+        raise ValueError(f"{method} returned {counted((~np.isfinite(values)).sum(), 'missing or infinite value')}.")
+    return values
