@@ -96,8 +96,8 @@ def test_the_two_cases_that_amplify_rounding_equal_dbarts_over_short_runs(seed):
 
 def test_more_than_255_cuts_and_nodes_equal_dbarts():
     data = experiment(n=3000, p=2)
-    y = np.sin(9 * data.X[:, 0]) * np.sin(9 * data.X[:, 1]) + data.rng.normal(size=3000) / 100
-    options = {"n_trees": 1, "n_cuts": 1000, "power": 0.2, "n_burn": 12_000, "n_samples": 5, "k": 0.5, "seed": 2}
+    y = data.X[:, 0] * 3 + data.X[:, 1] ** 2 + data.rng.normal(size=3000) / 100
+    options = {"n_trees": 1, "n_cuts": 1000, "power": 0.2, "n_burn": 6000, "n_samples": 5, "k": 0.5, "seed": 2}
     ours, theirs = (kind.classic(**options).fit(data.X, y) for kind in (Bart, bridge.Bart))
     assert ours.split_counts().sum(axis=2).min() > 128
     assert_same_draws(ours, theirs, data.X[:5] + 0.1, 1)

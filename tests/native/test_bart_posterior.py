@@ -51,7 +51,7 @@ def calibration_ranks(rng, binary, k_of_the_fit=None):
     fit = sum(leaf * rng.normal(0, leaf_spread) for tree in trees for leaf in naive_bart.leaves(tree, GRID))
     sigma = 1 if binary else np.sqrt(sigma_squares / rng.chisquare(sigma_df))
     y = fit + sigma * rng.normal(size=len(GRID))
-    if np.ptp(y > 0 if binary else y) == 0 or (not binary and np.abs(y).max() > 0.5):
+    if len(set(y > 0)) == 1 if binary else np.abs(y).max() > 0.5:
         return None  # Selecting on the data leaves the ranks uniform.
     options = {"n_trees": num_trees, "k": k_of_the_fit or k, "n_burn": 200, "n_samples": 19 * 40, "n_thin": 40}
     model = Bart(**ON_THE_GRID, **options, exact_change=True, seed=int(rng.integers(2**31 - 1)))

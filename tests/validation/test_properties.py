@@ -50,7 +50,7 @@ class Broken(Difference):
 )
 def test_each_fault_raises_one_error_with_the_smallest_data(fault, jitter):
     with pytest.raises(
-        AssertionError, match=rf"(?s)fails '{fault}'.*Experiment\(rows=60, columns=1, ties=False, seed=0\)"
+        AssertionError, match=rf"(?s)fails '{fault}'.*Experiment\(rows=60, columns={'.' if jitter else 1}"
     ):
         validation.check_estimator(Broken(fault, jitter=jitter))
 

@@ -115,9 +115,9 @@ def test_a_users_r_function_runs_in_a_study():
     estimators = {"r": bridge.RFunction(code), "python": Difference(), "broken": bridge.RFunction("function(...) 1")}
     results = Study([SMALL, "clustered"], estimators, replications=3).run(workers=1)
     fits = results.fits.set_index(["design", "estimator"]).sort_index()
-    np.testing.assert_allclose(*(fits.loc["small", name].filter(regex="rows|average") for name in ("r", "python")))
-    assert "must return a list" in fits.loc["small", "broken"]["message"].iloc[0]
-    assert set(fits.loc["clustered", "r"]["status"]) == {"not available"}
+    np.testing.assert_allclose(*(fits.loc[[("small", name)]].filter(regex="rows|average") for name in ("r", "python")))
+    assert "must return a list" in fits.loc[[("small", "broken")]]["message"].iloc[0]
+    assert set(fits.loc[[("clustered", "r")]]["status"]) == {"not available"}
 
 
 def test_a_killed_study_resumes_and_loses_nothing(tmp_path):

@@ -5,6 +5,8 @@ from twinforest.bridge.errors import BridgeError, RError, RSetupError, RWarning,
 from twinforest.bridge.examples import load_example
 from twinforest.bridge.forests import CausalForest, RegressionForest
 from twinforest.bridge.function import RFunction
+from twinforest.bridge.neighbours import CausalKNN
+from twinforest.bridge.partially_linear import PartiallyLinear
 from twinforest.bridge.runtime import R
 from twinforest.bridge.session import close_sessions, run_r, versions
 
@@ -13,6 +15,8 @@ __all__ = [
     "BridgeError",
     "CausalBart",
     "CausalForest",
+    "CausalKNN",
+    "PartiallyLinear",
     "R",
     "RError",
     "RFunction",

@@ -9,12 +9,16 @@ from pathlib import Path
 import joblib
 import psutil
 
+from twinforest.core import settings
+
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 
-def thread_count(requested: int | None) -> int:
-    return requested or _thread_limit.get() or _usable_cores()
+def thread_count(requested: int | None, name: str = "num_threads") -> int:
+    if requested is not None:
+        return settings.whole_number(name, requested)
+    return _thread_limit.get() or _usable_cores()
 
 
 @contextmanager

@@ -1,3 +1,10 @@
 """The names by which the command line and study files choose a treatment-effect estimator."""
 
-METHODS = {"forest": "CausalForest", "bart": "CausalBart"}
+METHODS = {
+    "forest": "CausalForest",
+    "bart": "CausalBart",
+    "double-sample": "DoubleSampleForest",
+    "propensity": "PropensityForest",
+    "knn": "CausalKNN",
+    "partially-linear": "PartiallyLinear",
+}

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from twinforest.core import settings
 from twinforest.core.covariates import observed_levels
 from twinforest.core.messages import counted, quoted
 from twinforest.core.tables import as_series
@@ -58,6 +59,14 @@ def check_two_arms(w: Vector, num_rows: int, weights: Array | None, treated: Any
             "Recode it, or use CausalForest for a continuous treatment."
         )
     return treatment
+
+
+def rows_in_target(rows: Array, w: Array, target_sample: str) -> Array:
+    if settings.one_of("target_sample", target_sample, ("all", "treated", "control")) != "all":
+        rows = rows[w[rows] == (target_sample == "treated")]
+    if not len(rows):
+        raise ValueError(f"subset holds no row of positive weight in target_sample={target_sample!r}.")
+    return rows
 
 
 def _check_levels(levels: list[Any], num_rows: int, treated: Any, has_order: bool) -> None:

@@ -1,5 +1,6 @@
 """Running kernels on several threads, with progress and a prompt Ctrl-C."""
 
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -34,3 +35,15 @@ def split_evenly(count: int, largest: int, num_threads: int) -> list[range]:
     if pieces > 1:
         pieces = min(count, pieces + -pieces % num_threads)
     return [range(count * piece // pieces, count * (piece + 1) // pieces) for piece in range(pieces)]
+
+
+def per_thread(make: Callable[[], Result]) -> Callable[[], Result]:
+    """Gives each thread its own result of `make`, such as working space, and the same one every time."""
+    local = threading.local()
+
+    def get() -> Result:
+        if not hasattr(local, "made"):
+            local.made = make()
+        return local.made
+
+    return get

@@ -13,7 +13,7 @@ from twinforest.core.bart.posterior import Query
 from twinforest.core.data import Sample, check_propensities, check_sample, select_rows
 from twinforest.core.messages import OverlapWarning, counted, warn
 from twinforest.core.results import INTERVAL_COLUMNS, AverageEffect
-from twinforest.core.treatment import check_two_arms
+from twinforest.core.treatment import check_two_arms, rows_in_target
 from twinforest.core.typing import Array, Table, Vector
 
 _POOR_OVERLAP = 0.05
@@ -93,11 +93,7 @@ class BaseCausalBart(BaseBart):
         """The mean effect over "all", the "treated" or the "control" training rows, taken within each draw."""
         posterior, level = self._fitted, settings.confidence_level(level)
         rows = select_rows(self._sample, subset)
-        rows = rows[self._counted_rows()[rows]]
-        if settings.one_of("target_sample", target_sample, ("all", "treated", "control")) != "all":
-            rows = rows[self._design.X[rows, -1] == (target_sample == "treated")]
-        if not len(rows):
-            raise ValueError(f"subset holds no row of positive weight in target_sample={target_sample!r}.")
+        rows = rows_in_target(rows[self._counted_rows()[rows]], self._design.X[:, -1], target_sample)
         estimate, spread, lower, upper = posterior.average(self._training_query("effect", rows), level)[1].tolist()
         return AverageEffect(
             estimate, spread, lower, upper, level, target_sample, "posterior", self.treated_, self.departures_

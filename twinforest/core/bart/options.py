@@ -82,7 +82,7 @@ def check_options(given: dict[str, Any], names: list[str], kept: Array, default_
         proposal_probs=_check_moves(given["proposal_probs"]),
         exact_change=settings.flag("exact_change", given["exact_change"]),
         start=settings.one_of("start", given["start"], ("prior", "leaves")),
-        n_threads=thread_count(None if threads is None else settings.whole_number("n_threads", threads)),
+        n_threads=thread_count(threads, "n_threads"),
         seed=copy.deepcopy(seed) if isinstance(seed, RStream) else settings.r_seed(seed),
     )
     if not options.draws_per_chain:

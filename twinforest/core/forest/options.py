@@ -58,11 +58,11 @@ class ForestOptions:
 
 
 def check_options(given: dict[str, Any], sample: Sample) -> ForestOptions:
-    mtry, threads = given["mtry"], given["num_threads"]
+    mtry = given["mtry"]
     options = ForestOptions(
         num_trees=settings.whole_number("num_trees", given["num_trees"]),
         mtry=default_mtry(sample.X.shape[1]) if mtry is None else settings.whole_number("mtry", mtry),
-        num_threads=thread_count(None if threads is None else settings.whole_number("num_threads", threads)),
+        num_threads=thread_count(given["num_threads"]),
         equalize_cluster_weights=settings.flag("equalize_cluster_weights", given["equalize_cluster_weights"]),
         sample_fraction=settings.number_in("sample_fraction", given["sample_fraction"], 0, 1, "(]"),
         min_node_size=settings.whole_number("min_node_size", given["min_node_size"]),

@@ -18,8 +18,7 @@ from twinforest.native.bart.posterior import SampledPosterior
 from twinforest.native.bart.rowsets import padded
 from twinforest.native.bart.state import Hyperpriors, Model, Rows
 from twinforest.native.bart.trees import TreePrior
-
-_COLLINEAR = 1e-7
+from twinforest.native.inference.least_squares import independent_columns
 
 
 def sample_posterior(data: BartData, options: BartOptions, match_r: bool) -> SampledPosterior:
@@ -70,19 +69,12 @@ def sample_posterior(data: BartData, options: BartOptions, match_r: bool) -> Sam
 
 
 def _residual_spread(X: Array, y: Array, weights: Array | None) -> float:
-    """The residual standard error of R's `lm`, which drops columns that earlier ones explain. 0 if there is none."""
+    """The residual standard error of R's `lm`, or 0 if there is none."""
     root = np.ones(len(y)) if weights is None else np.sqrt(weights)
     columns = np.column_stack([np.ones(len(y)), X / np.maximum(np.abs(X).max(axis=0), 1e-300), y]) * root[:, None]
-    triangle = np.asarray(np.linalg.qr(columns, mode="r"))
-    lengths, rank = np.linalg.norm(triangle, axis=0), 0
-    for column in range(triangle.shape[1] - 1):
-        remainder = np.linalg.norm(triangle[:, column])
-        if remainder > _COLLINEAR * lengths[column]:
-            direction = triangle[:, column] / remainder
-            triangle -= np.outer(direction, direction @ triangle)
-            rank += 1
-    degrees = np.count_nonzero(root) - rank
-    return float(np.linalg.norm(triangle[:, -1]) / math.sqrt(degrees)) if degrees > 0 else 0.0
+    kept, residuals = independent_columns(columns)
+    degrees = np.count_nonzero(root) - len(kept)
+    return float(np.linalg.norm(residuals) / math.sqrt(degrees)) if degrees > 0 else 0.0
 
 
 def _rows(data: BartData, cuts: Cuts) -> Rows:

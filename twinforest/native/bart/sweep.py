@@ -84,7 +84,7 @@ def _draw_latents(model: Model, chain: Chain) -> None:
 
 @helper
 def _draw_variance(model: Model, chain: Chain) -> None:
-    chi_square = 2 * gamma(chain.generator, (model.hyperpriors.sigma_df + model.rows.size) / 2)
+    chi_square = gamma(chain.generator, (model.hyperpriors.sigma_df + model.rows.size) / 2, 2.0)
     chain.scalars[0].variance = (model.hyperpriors.sigma_squares + chain.scalars[0].squares) / chi_square
 
 
@@ -97,7 +97,7 @@ def _draw_k(model: Model, chain: Chain) -> None:
                 num_leaves, squares = num_leaves + 1, squares + node.value * node.value
     priors = model.hyperpriors
     rate = len(chain.sizes) * squares / (2 * priors.leaf_range**2) + priors.k_rate
-    chain.scalars[0].k = math.sqrt(gamma(chain.generator, (num_leaves + 2 * priors.k_df - 1) / 2) / rate)
+    chain.scalars[0].k = math.sqrt(gamma(chain.generator, (num_leaves + 2 * priors.k_df - 1) / 2, 1 / rate))
 
 
 @helper

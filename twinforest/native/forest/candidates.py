@@ -16,6 +16,10 @@ class CandidatePlan(NamedTuple):
     """Below this many candidates, grf draws them one at a time and discards repeats."""
 
 
+ALL_CANDIDATES = CandidatePlan(poisson_with_mean(0), 0)
+"""Every covariate, in order, with no random numbers spent."""
+
+
 def plan_candidates(mtry: int, num_columns: int, num_other_columns: int) -> CandidatePlan:
     """`num_other_columns` counts what grf's training matrix holds besides covariates; it enters its choice."""
     return CandidatePlan(poisson_with_mean(mtry), (num_columns + num_other_columns) // 10)
@@ -28,6 +32,10 @@ def draw_candidates(generator: Array, plan: CandidatePlan, columns: Array, neede
     A node that cannot split has no need of them, but must move the generator on just as far.
     """
     num_columns = len(columns)
+    if not plan.how_many.mean:
+        for column in range(num_columns):
+            columns[column] = column
+        return num_columns
     count = max(1, min(draw_poisson(generator, plan.how_many), num_columns))
     if count < plan.fewest_to_shuffle:
         drawn = 0

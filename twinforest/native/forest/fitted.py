@@ -10,7 +10,7 @@ from twinforest.core.departures import Departure
 from twinforest.core.forest.options import ForestOptions
 from twinforest.core.typing import Array
 from twinforest.native.forest.training import TrainingRows
-from twinforest.native.forest.trees import Trees, split_frequencies
+from twinforest.native.forest.trees import Trees, importance, split_frequencies
 from twinforest.native.forest.units import Units
 from twinforest.native.forest.variance import little_bags_variance
 from twinforest.native.forest.voting import NEW_POINTS, Votes, add_excess_errors, collect_votes
@@ -69,10 +69,7 @@ class GrownForest:
         return split_frequencies(self.trees, self.rows.covariates.ranks.shape[1], max_depth)
 
     def variable_importance(self, decay_exponent: float, max_depth: int) -> Array:
-        counts = self.split_frequencies(max_depth)
-        shares = counts / np.maximum(1, counts.sum(axis=1, keepdims=True))
-        depth_weights = np.arange(1.0, max_depth + 1) ** -decay_exponent
-        return depth_weights @ shares / depth_weights.sum()
+        return importance(self.split_frequencies(max_depth), decay_exponent)
 
     def _read_blocks(self, X: Array | None, read: BlockReader, keep_leaves: bool) -> list[Array]:
         covariates = self.rows.covariates

@@ -26,6 +26,7 @@ class Growth(NamedTuple):
     statistics: Array
     candidates: CandidatePlan
     min_node_size: int
+    max_depth: int = 2**31
 
 
 class Nursery(NamedTuple):
@@ -71,13 +72,16 @@ def grow_splits(
     smallest = max(growth.min_node_size + 1, fewest_rows_to_split(rule))
     nodes = nursery.nodes
     nodes[0, 0], nodes[0, 1] = 0, len(rows)
-    node = num_splits = 0
+    node = num_splits = depth = last_at_depth = 0
     while node <= 2 * num_splits:
+        if node > last_at_depth:
+            depth, last_at_depth = depth + 1, 2 * num_splits
         start, end = nodes[node, 0], nodes[node, 1]
         members = nursery.order[start:end]
-        num_candidates = draw_candidates(generator, growth.candidates, nursery.columns, len(members) >= smallest)
+        may_split = len(members) >= smallest and depth < growth.max_depth
+        num_candidates = draw_candidates(generator, growth.candidates, nursery.columns, may_split)
         split = Split(0.0, 0, 0, True)
-        if len(members) >= smallest:
+        if may_split:
             split = _choose_split(labelling, rule, nursery, members, nursery.columns[:num_candidates])
         if node:
             # Split s creates nodes 2s + 1 and 2s + 2.

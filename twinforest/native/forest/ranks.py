@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.jit.compiler import kernel
+from twinforest.native.jit.compiler import inlined, kernel
 
 MISSING = 0
 """The rank of a missing value. Observed values count from 1, so missing ones sort first."""
@@ -48,11 +48,16 @@ def _rank_rows(X: Array, values: Array, starts: Array, ranks: Array) -> None:
     for column in range(X.shape[1]):
         for row in range(X.shape[0]):
             value = X[row, column]
-            low, high = starts[column], starts[column + 1]
-            while low < high:
-                middle = (low + high) >> 1
-                if values[middle] < value:
-                    low = middle + 1
-                else:
-                    high = middle
-            ranks[row, column] = MISSING if np.isnan(value) else low - starts[column] + 1
+            rank = rank_below(values, starts[column], starts[column + 1], value) + 1
+            ranks[row, column] = MISSING if np.isnan(value) else rank
+
+
+@inlined
+def rank_below(values: Array, start: int, end: int, value: float) -> int:
+    """How many of the rising values from `start` to `end` are below this one. A search without branches."""
+    low, length = start, end - start
+    while length:
+        is_below = values[np.uint64(low + (length >> 1))] < value
+        low += ((length + 1) >> 1) * is_below
+        length >>= 1
+    return low - start

@@ -1,6 +1,5 @@
 """Growing a whole forest: groups of trees, each from its own seed, on several threads."""
 
-import threading
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -26,7 +25,7 @@ from twinforest.native.forest.sampling import (
 from twinforest.native.forest.tree import SPLIT_FIELDS
 from twinforest.native.forest.trees import Trees, join_trees
 from twinforest.native.jit.compiler import kernel
-from twinforest.native.parallel import run_tasks, split_evenly
+from twinforest.native.parallel import per_thread, run_tasks, split_evenly
 from twinforest.native.random.mt64 import new_generator, seed_generator
 
 # A task of this many rows × candidates × trees takes some tens of milliseconds.
@@ -79,13 +78,11 @@ def train(rows: TrainingRows, recipe: Recipe, options: ForestOptions, descriptio
     candidates = plan_candidates(options.mtry, ranks.shape[1], recipe.num_responses + (rows.weights is not None))
     growth = Growth(ranks, recipe.statistics, candidates, options.min_node_size)
     job = _Job(growth, sampling, recipe.contributions, options.honesty_prune_leaves)
-    per_thread = threading.local()
+    workspace = per_thread(lambda: _new_workspace(job, rows.covariates.highest_rank))
 
     def grow(groups: range) -> Trees:
-        if not hasattr(per_thread, "workspace"):
-            per_thread.workspace = _new_workspace(job, rows.covariates.highest_rank)
         trees = _room_for_trees(job, len(groups) * sampling.trees_per_group)
-        _grow_groups(job, recipe.labelling, recipe.rule, options.seed + groups.start, per_thread.workspace, trees)
+        _grow_groups(job, recipe.labelling, recipe.rule, options.seed + groups.start, workspace(), trees)
         used = trees.starts[-1]
         return trees._replace(splits=trees.splits[:used].copy(), leaves=trees.leaves[: used + trees.num_trees].copy())
 

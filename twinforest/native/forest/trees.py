@@ -1,7 +1,7 @@
 """A grown forest, as plain arrays."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def join_trees(parts: Sequence[Trees]) -> Trees:
     )
 
 
-def split_frequencies(trees: Trees, num_columns: int, max_depth: int) -> Array:
+def split_frequencies(trees: Any, num_columns: int, max_depth: int) -> Array:
     counts = np.zeros((max_depth, num_columns), np.int64)
     tree_starts = trees.starts[:-1][np.diff(trees.starts) > 0]
     level = np.zeros_like(tree_starts)
@@ -47,3 +47,9 @@ def split_frequencies(trees: Trees, num_columns: int, max_depth: int) -> Array:
         children = splits[:, LEFT:].ravel()
         level, tree_starts = children[children >= 0], np.repeat(tree_starts, 2)[children >= 0]
     return counts
+
+
+def importance(counts: Array, decay_exponent: float) -> Array:
+    shares = counts / np.maximum(1, counts.sum(axis=1, keepdims=True))
+    depth_weights = np.arange(1.0, len(counts) + 1) ** -decay_exponent
+    return depth_weights @ shares / depth_weights.sum()

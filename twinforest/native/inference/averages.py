@@ -46,7 +46,8 @@ def on_overlap(rows: Observations, match_r: bool) -> Average:
     kept = (rows.weights > 0) | match_r
     design = np.column_stack([np.ones(len(kept)), rows.centred_w])
     clusters = None if rows.clusters is None else rows.clusters[kept]
-    coefficients, covariance = robust_fit(design[kept], rows.centred_y[kept], rows.weights[kept], clusters)
+    kind = "HC3" if clusters is None else "HC1"
+    coefficients, covariance = robust_fit(design[kept], rows.centred_y[kept], rows.weights[kept], clusters, kind)
     return Average(coefficients[1], np.sqrt(covariance[1, 1]), () if kept.all() else (Departure.ZERO_WEIGHTS,))
 
 
@@ -60,7 +61,7 @@ def by_tmle(rows: Observations, target_sample: str, match_r: bool) -> Average:
             variance += residuals.var(ddof=1) / len(residuals)
         else:
             clever = 1 / chance if target_sample == "all" else _odds(rows, target_sample)
-            slope, covariance = robust_fit(clever[arm, None], residuals, np.ones(len(residuals)), None)
+            slope, covariance = robust_fit(clever[arm, None], residuals, np.ones(len(residuals)), None, "HC3")
             estimate += sign * slope[0] * clever[target].mean()
             variance += covariance[0, 0] * clever[target].mean() ** 2
     departs = target_sample != "all" and not match_r

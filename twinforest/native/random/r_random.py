@@ -41,22 +41,23 @@ class RRandom(RStream):
         low, high = _recycled("min", min, n), _recycled("max", max, n)
         if (high < low).any():
             raise ValueError("runif needs min to be at most max.")
-        return _shaped(low + (high - low) * self._draw(_UNIFORM, high - low), n)
+        return _shaped(low + self._draw(_UNIFORM, high - low), n)
 
     def rnorm(self, n: Any, mean: Any = 0.0, sd: Any = 1.0) -> Array:
         centres, spreads = _recycled("mean", mean, n), _recycled("sd", sd, n, least=0)
-        return _shaped(centres + spreads * self._draw(_NORMAL, spreads), n)
+        return _shaped(centres + self._draw(_NORMAL, spreads), n)
 
     def rexp(self, n: Any, rate: Any = 1.0) -> Array:
         scales = 1 / _recycled("rate", rate, n, least=1e-300)
-        return _shaped(scales * self._draw(_EXPONENTIAL, scales), n)
+        return _shaped(self._draw(_EXPONENTIAL, scales), n)
 
     def rgamma(self, n: Any, shape: Any, rate: Any = None, scale: Any = None) -> Array:
         if rate is not None and scale is not None:
             raise ValueError("rgamma takes rate or scale, not both.")
         scales = _recycled("scale", 1.0 if scale is None else scale, n, least=0)
         scales = scales if rate is None else 1 / _recycled("rate", rate, n, least=1e-300)
-        return _shaped(scales * self._draw(_GAMMA, _recycled("shape", shape, n, least=0) * (scales > 0)), n)
+        shapes = _recycled("shape", shape, n, least=0)
+        return _shaped(self._draw(_GAMMA, scales * (shapes > 0), shapes), n)
 
     def rbinom(self, n: Any, size: Any, prob: Any) -> Array:
         sizes, chances = _recycled("size", size, n, 0, 2**31 - 2), _recycled("prob", prob, n, 0, 1)
@@ -97,26 +98,26 @@ class RRandom(RStream):
             discrete.draw_without_replacement(self.generator, np.arange(count), drawn)
         return drawn
 
-    def _draw(self, kind: int, parameters: Array) -> Array:
-        drawn = np.zeros(len(parameters))
-        _draw_variates(self.generator, kind, parameters, drawn)
+    def _draw(self, kind: int, scales: Array, shapes: Array | None = None) -> Array:
+        drawn = np.zeros(len(scales))
+        _draw_variates(self.generator, kind, scales, scales if shapes is None else shapes, drawn)
         return drawn
 
 
 @kernel
-def _draw_variates(generator: Array, kind: int, parameters: Array, drawn: Array) -> None:
-    """Where the parameter is 0 the result is certain, and R spends nothing on it."""
-    for place in range(len(drawn)):
-        if parameters[place] == 0:
+def _draw_variates(generator: Array, kind: int, scales: Array, shapes: Array, drawn: Array) -> None:
+    """Where the scale is 0 the result is certain, and R spends nothing on it."""
+    for place, scale in enumerate(scales):
+        if scale == 0:
             continue
         if kind == _UNIFORM:
-            drawn[place] = uniform(generator)
+            drawn[place] = scale * uniform(generator)
         elif kind == _NORMAL:
-            drawn[place] = variates.normal(generator)
+            drawn[place] = scale * variates.normal(generator)
         elif kind == _EXPONENTIAL:
-            drawn[place] = variates.exponential(generator)
+            drawn[place] = scale * variates.exponential(generator)
         else:
-            drawn[place] = variates.gamma(generator, parameters[place])
+            drawn[place] = variates.gamma(generator, shapes[place], scale)
 
 
 def _shape(n: Any) -> tuple[int, ...]:

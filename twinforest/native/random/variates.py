@@ -87,10 +87,10 @@ def truncated_normal(generator: Array, lowest: float) -> float:
 
 
 @helper
-def gamma(generator: Array, shape: float) -> float:
-    """Ahrens & Dieter (1982), algorithm GD, at unit scale."""
+def gamma(generator: Array, shape: float, scale: float) -> float:
+    """Ahrens & Dieter (1982), algorithm GD. The scale enters where it gives R's last bit."""
     if shape < 1:
-        return _gamma_of_small_shape(generator, shape)
+        return scale * _gamma_of_small_shape(generator, shape)
     root = math.sqrt(shape - 0.5)
     deviate = normal(generator)
     if deviate < 0:
@@ -98,7 +98,8 @@ def gamma(generator: Array, shape: float) -> float:
         squeezed = (5.656854 - 12 * root) * chance <= deviate * deviate * deviate
         if not (squeezed or (root + deviate / 2 > 0 and math.log(1 - chance) <= _log_quotient(shape, deviate))):
             deviate = _deviate_from_laplace_hat(generator, shape)
-    return (root + deviate / 2) * (root + deviate / 2)
+            return scale * (root + deviate / 2) * (root + deviate / 2)
+    return scale * ((root + deviate / 2) * (root + deviate / 2))
 
 
 @helper

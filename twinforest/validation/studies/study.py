@@ -46,7 +46,7 @@ class Study:
             raise ValueError("A study needs at least one design, and a dict from names to estimators.")
         self.designs = {given.name: given for given in described}
         self.estimators = {str(name): as_factory(estimator) for name, estimator in estimators.items()}
-        self.replications = settings.whole_number("replications", replications, least=2)
+        self.replications = settings.whole_number("replications", replications)
         self.seed = settings.whole_number("seed", seed, least=0)
         self.level = settings.confidence_level(level)
         self.same_seeds = settings.flag("same_seeds", same_seeds)
@@ -54,7 +54,7 @@ class Study:
 
     def run(self, *, workers: int | None = None, client: Any = None, retry_failed: bool = False) -> StudyResults:
         """Run what is not stored yet, on `workers` processes (default: all cores) or on a Dask `client`."""
-        num_workers = thread_count(None if workers is None else settings.whole_number("workers", workers))
+        num_workers = thread_count(workers, "workers")
         with open_store(self.store) as store:
             store.begin(self._settings())
             done = {

@@ -1,0 +1,167 @@
+"""`PartiallyLinear`'s public face, and its nuisance fits."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone, is_classifier
+
+from twinforest.core import settings
+from twinforest.core.data import Sample, check_causal_data, check_sample
+from twinforest.core.departures import Departure
+from twinforest.core.estimator import Estimator
+from twinforest.core.forest.regression import BaseRegressionForest
+from twinforest.core.messages import counted
+from twinforest.core.results import AverageEffect, normal_intervals
+from twinforest.core.streams import RStream
+from twinforest.core.typing import Array, Table, Vector
+from twinforest.core.vectors import check_numbers
+
+
+@dataclass(frozen=True)
+class Residuals:
+    y: Array
+    w: Array
+    weights: Array | None
+    clusters: Array | None
+    classical: bool
+
+
+@dataclass(frozen=True)
+class Slope:
+    estimate: float
+    std_error: float
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class BasePartiallyLinear(Estimator):
+    _accepts_missing = True
+
+    y_model: Any = None
+    """A `RegressionForest`, read out of bag, or a scikit-learn model, cross-fitted. None is the default forest."""
+    w_model: Any = None
+    n_folds: int = 5
+    std_error: str = "robust"
+    """"robust" is HC3, or HC1 over clusters if there are any. "classical" assumes a constant variance."""
+    num_trees: int | None = None
+    num_threads: int | None = None
+    """With `num_trees`, for the default forests."""
+    seed: Any = None
+    match_r: bool = False
+
+    def fit(
+        self,
+        X: Table,
+        y: Vector,
+        w: Vector,
+        *,
+        sample_weight: Vector | None = None,
+        clusters: Vector | None = None,
+        y_hat: Vector | None = None,
+        w_hat: Vector | None = None,
+        treated: Any = None,
+    ) -> Self:
+        """Regress y - ŷ on w - ŵ, with an intercept."""
+        match_r = self._follows_r()
+        sample = check_sample(X, sample_weight, clusters, y=y, w=w, y_hat=y_hat, w_hat=w_hat)
+        data = check_causal_data(sample, y, w, y_hat=y_hat, w_hat=w_hat, treated=treated, match_r=match_r)
+        classical = settings.one_of("std_error", self.std_error, ("robust", "classical")) == "classical"
+        if classical and clusters is not None:
+            raise ValueError('std_error="classical" would ignore the clusters. Use "robust".')
+        seed = self.seed if isinstance(self.seed, RStream) else settings.forest_seed(self.seed)
+        first_seed, departures = (
+            copy.deepcopy(seed),
+            {Departure.TREATMENT_CODING} if data.treatment.recoded_unasked else set(),
+        )
+        w = data.treatment.values
+        y_hat = (
+            self._nuisance(self.y_model, "y_hat", sample, data.y, seed, departures)
+            if data.y_hat is None
+            else data.y_hat
+        )
+        w_hat = self._nuisance(self.w_model, "w_hat", sample, w, seed, departures) if data.w_hat is None else data.w_hat
+
+        rows = np.ones(sample.num_rows, bool) if sample.weights is None or match_r else sample.weights > 0
+        if not rows.all():
+            departures.add(Departure.ZERO_WEIGHTS)
+        weights, groups = (None if values is None else values[rows] for values in (sample.weights, sample.clusters))
+        slope = self._regress(Residuals((data.y - y_hat)[rows], (w - w_hat)[rows], weights, groups, classical))
+        if not np.isfinite([slope.estimate, slope.std_error]).all():
+            raise ValueError("The effect cannot be estimated: w does not vary around w_hat in enough rows or clusters.")
+        self._keep(slope, sample, first_seed, tuple(sorted(departures)))
+        self.y_hat_, self.w_hat_, self.treated_ = y_hat, w_hat, data.treatment.treated
+        return self
+
+    def predict(self, X: Table | None = None) -> Array:
+        """The model has one effect, which every row gets."""
+        return self.estimate(X)["estimate"].to_numpy(copy=True)
+
+    def estimate(self, X: Table | None = None, level: float = 0.95) -> pd.DataFrame:
+        index, slope = self._encode(X)[1], self._fitted
+        estimates, variances = (np.full(len(index), value) for value in (slope.estimate, slope.std_error**2))
+        return normal_intervals(estimates, variances, settings.confidence_level(level), index)
+
+    def average_treatment_effect(self, target_sample: str = "overlap", *, level: float = 0.95) -> AverageEffect:
+        """If effects vary, the slope is their average weighted by the variance of w given X."""
+        slope = self._fitted
+        settings.one_of("target_sample", target_sample, ("overlap",))
+        details = {
+            "target_sample": "overlap",
+            "method": "Robinson",
+            "treated": self.treated_,
+            "departures": self.departures_,
+        }
+        return AverageEffect.normal(slope.estimate, slope.std_error, settings.confidence_level(level), **details)
+
+    def _new_forest(self) -> Any:
+        raise NotImplementedError
+
+    def _regress(self, residuals: Residuals) -> Slope:
+        raise NotImplementedError
+
+    def _nuisance(
+        self, model: Any, name: str, sample: Sample, target: Array, seed: Any, departures: set[Departure]
+    ) -> Array:
+        if model is not None and not isinstance(model, BaseRegressionForest):
+            return check_numbers(self._cross_fit(model, sample, target, settings.forest_seed(seed)), name, len(target))
+        forest = self._new_forest()
+        given = (
+            {"num_trees": self.num_trees, "num_threads": self.num_threads}
+            if model is None
+            else model.get_params(deep=False)
+        )
+        shared = {
+            key: value for key, value in given.items() if value is not None and hasattr(forest, key) and key != "r"
+        }
+        forest.set_params(**{"seed": seed, **shared, "match_r": self.match_r})
+        forest.fit(sample.X, target, sample_weight=sample.weights, clusters=sample.clusters)
+        departures.update(forest.departures_)
+        return forest.predict()
+
+    def _cross_fit(self, template: Any, sample: Sample, target: Array, seed: int) -> Array:
+        """Each fold is predicted by a model that never saw it. A cluster stays in one fold."""
+        n_folds = settings.whole_number("n_folds", self.n_folds, least=2)
+        if not (hasattr(template, "fit") and hasattr(template, "get_params")):
+            raise ValueError(f"y_model and w_model must be scikit-learn estimators, not {template!r}.")
+        if n_folds > sample.num_units:
+            raise ValueError(f"n_folds={n_folds} is more than the {counted(sample.num_units, 'independent unit')}.")
+        folds = np.random.default_rng(seed).permutation(sample.num_units) % n_folds
+        folds = folds if sample.clusters is None else folds[sample.clusters]
+        predictions = np.empty(len(target))
+        for fold in range(n_folds):
+            model, held_out = clone(template), folds == fold
+            unseeded = [
+                key
+                for key, value in model.get_params().items()
+                if key.endswith(("random_state", "seed")) and value is None
+            ]
+            model.set_params(**dict.fromkeys(unseeded, seed % (2**31 - 1)))
+            weights = {} if sample.weights is None else {"sample_weight": sample.weights[~held_out]}
+            model.fit(sample.X[~held_out], target[~held_out], **weights)
+            X = sample.X[held_out]
+            predictions[held_out] = (
+                model.predict_proba(X) @ model.classes_ if is_classifier(model) else model.predict(X)
+            )
+        return predictions
