@@ -6,6 +6,7 @@ import numpy as np
 
 from twinforest.core.typing import Array
 from twinforest.native.forest.candidates import CandidatePlan, draw_candidates
+from twinforest.native.forest.node import Node, new_rank_sets
 from twinforest.native.forest.search import Buckets, Split, best_split, new_buckets
 from twinforest.native.forest.statistics import (
     fewest_rows_to_split,
@@ -13,16 +14,19 @@ from twinforest.native.forest.statistics import (
     label_rows,
     limit_children,
 )
-from twinforest.native.forest.survey import Survey, new_survey, survey_candidates
+from twinforest.native.forest.survey import Survey, bound_gains, new_survey
 from twinforest.native.forest.tree import LEFT, TEST, THRESHOLD, goes_right
 from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import helper, inlined
+from twinforest.native.jit.lanes import get, put
 
 
 class Growth(NamedTuple):
     """What growing needs that is the same for all trees."""
 
     ranks: Array
+    spans: Array
+    """Each column's highest rank."""
     statistics: Array
     candidates: CandidatePlan
     min_node_size: int
@@ -33,7 +37,8 @@ class Nursery(NamedTuple):
     """Working space. A tree's rows are copied here and numbered from 0, which keeps them in the cache."""
 
     ranks: Array
-    """The survey renumbers these, so they compare only among the rows of one node."""
+    spans: Array
+    """A node's are in the row at which it starts in `order`."""
     statistics: Array
     order: Array
     """The tree's rows, arranged so that each node's are adjacent."""
@@ -47,10 +52,11 @@ class Nursery(NamedTuple):
     buckets: Buckets
 
 
-def new_nursery(growth: Growth, most_rows: int, highest_rank: int) -> Nursery:
+def new_nursery(growth: Growth, most_rows: int) -> Nursery:
     num_columns, width = growth.ranks.shape[1], growth.statistics.shape[1]
     return Nursery(
         ranks=aligned_zeros((most_rows, num_columns), np.uint32),
+        spans=np.empty((most_rows, num_columns), np.uint32),
         statistics=aligned_zeros((most_rows, width)),
         order=np.empty(most_rows, np.uint32),
         spare=np.empty(most_rows, np.uint32),
@@ -58,7 +64,7 @@ def new_nursery(growth: Growth, most_rows: int, highest_rank: int) -> Nursery:
         columns=np.empty(num_columns, np.uint32),
         node_statistics=aligned_zeros((most_rows, width)),
         node_totals=aligned_zeros((width,)),
-        survey=new_survey(most_rows, highest_rank, num_columns),
+        survey=new_survey(most_rows, new_rank_sets(int(growth.spans.max())), num_columns),
         buckets=new_buckets(most_rows, width),
     )
 
@@ -82,7 +88,9 @@ def grow_splits(
         num_candidates = draw_candidates(generator, growth.candidates, nursery.columns, may_split)
         split = Split(0.0, 0, 0, True)
         if may_split:
-            split = _choose_split(labelling, rule, nursery, members, nursery.columns[:num_candidates])
+            split = _choose_split(
+                labelling, rule, nursery, members, nursery.spans[start], nursery.columns[:num_candidates]
+            )
         if node:
             # Split s creates nodes 2s + 1 and 2s + 2.
             splits[(node - 1) >> 1, LEFT + ((node - 1) & 1)] = num_splits if split.gain else ~(node - num_splits)
@@ -91,6 +99,7 @@ def grow_splits(
             num_left, boundary_row = _partition(nursery, members, column, split)
             splits[num_splits, TEST] = 2 * column + (not split.missing_left)
             splits[num_splits, THRESHOLD] = growth.ranks[rows[boundary_row], column]
+            _pass_on_spans(nursery.spans[start], nursery.spans[start + num_left], column, split)
             left = 2 * num_splits + 1
             nodes[left, 0], nodes[left, 1] = start, start + num_left
             nodes[left + 1, 0], nodes[left + 1, 1] = start + num_left, end
@@ -99,9 +108,18 @@ def grow_splits(
     return num_splits
 
 
+@inlined
+def _pass_on_spans(left: Array, right: Array, column: int, split: Split) -> None:
+    for each in range(len(left)):
+        right[each] = left[each]
+    left[column] = split.rank
+
+
 @helper
 def _plant(growth: Growth, rows: Array, nursery: Nursery) -> None:
     gather_statistics(growth.statistics, rows, nursery.statistics, nursery.node_totals)
+    for column in range(len(growth.spans)):
+        nursery.spans[0, column] = growth.spans[column]
     for place in range(len(rows)):
         nursery.order[place] = place
         source, target = growth.ranks[rows[place]], nursery.ranks[place]
@@ -110,24 +128,14 @@ def _plant(growth: Growth, rows: Array, nursery: Nursery) -> None:
 
 
 @inlined
-def _choose_split(labelling: Any, rule: Any, nursery: Nursery, members: Array, columns: Array) -> Split:
+def _choose_split(labelling: Any, rule: Any, nursery: Nursery, members: Array, spans: Array, columns: Array) -> Split:
     statistics, totals = nursery.node_statistics[: len(members)], nursery.node_totals
     gather_statistics(nursery.statistics, members, statistics, totals)
     if not label_rows(labelling, statistics, totals):
         return Split(0.0, 0, 0, True)
-    limits = limit_children(rule, statistics, totals)
-    survey_candidates(nursery.survey, nursery.ranks, members, columns, statistics, totals, limits)
-    return best_split(
-        rule,
-        nursery.buckets,
-        nursery.ranks,
-        members,
-        columns,
-        nursery.survey.bounds,
-        statistics,
-        totals,
-        limits,
-    )
+    node = Node(members, nursery.ranks, spans, statistics, totals, limit_children(rule, statistics, totals))
+    likely_gain = bound_gains(rule, nursery.survey, node, columns)
+    return best_split(rule, nursery.buckets, nursery.survey, node, columns, likely_gain)
 
 
 @inlined
@@ -137,14 +145,15 @@ def _partition(nursery: Nursery, members: Array, column: int, split: Split) -> t
     Return their number, and a row whose value is the threshold. Each row is written to both sides and only
     one of them advances, since a branch on the side would be mispredicted half the time.
     """
-    num_left = num_right = boundary_row = np.uint32(0)
-    for row in members:
-        rank = nursery.ranks[row, column]
+    num_left = num_right = boundary_row = 0
+    for place in range(len(members)):
+        row = get(members, place)
+        rank = get(nursery.ranks, row * nursery.ranks.shape[1] + column)
         right = goes_right(rank, split.rank, int(not split.missing_left))
         boundary_row = row if rank == split.rank else boundary_row
-        members[num_left] = nursery.spare[num_right] = row
-        num_left = np.uint32(num_left + 1 - right)
-        num_right = np.uint32(num_right + right)
+        put(members, num_left, row)
+        put(nursery.spare, num_right, row)
+        num_left, num_right = num_left + 1 - right, num_right + right
     for place in range(num_right):
-        members[num_left + place] = nursery.spare[place]
-    return int(num_left), int(boundary_row)
+        put(members, num_left + place, get(nursery.spare, place))
+    return num_left, boundary_row

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.forest.tree import LEFT, RIGHT, TEST, THRESHOLD, route
+from twinforest.native.forest.tree import LEFT, RIGHT, TEST, THRESHOLD, Router, new_router, route_rows
 from twinforest.native.jit.compiler import helper, inlined
 
 LEAF_WEIGHT = 0
@@ -17,18 +17,16 @@ _EMPTY = -(2**31)
 class Filling(NamedTuple):
     """Working space."""
 
-    reached: Array
-    pending: Array
+    router: Router
     sizes: Array
     leaf_links: Array
     split_links: Array
     """What takes each grown split's place in the pruned tree."""
 
 
-def new_filling(most_rows: int) -> Filling:
+def new_filling(most_rows: int, num_rows: int) -> Filling:
     return Filling(
-        reached=np.empty(most_rows, np.int32),
-        pending=np.empty(most_rows, np.uint32),
+        router=new_router(most_rows, num_rows),
         sizes=np.empty(most_rows, np.int32),
         leaf_links=np.empty(most_rows, np.int32),
         split_links=np.empty(most_rows, np.int32),
@@ -46,12 +44,12 @@ def fill_leaves(
     leaves: Array,
 ) -> int:
     """Write each leaf's mean of `contributions` to `leaves`. Prune `splits` in place; return how many stay."""
-    route(splits, ranks, rows, filling.reached, filling.pending)
+    route_rows(splits, ranks, rows, filling.router)
     sizes = filling.sizes[: len(splits) + 1]
     for leaf in range(len(sizes)):
         sizes[leaf] = 0
     for place in range(len(rows)):
-        sizes[np.uint32(filling.reached[place])] += 1
+        sizes[np.uint32(filling.router.reached[rows[place]])] += 1
 
     num_leaves = 0
     for leaf in range(len(sizes)):
@@ -72,7 +70,7 @@ def _average(contributions: Array, rows: Array, filling: Filling, leaves: Array)
         for column in range(width):
             leaves[leaf, column] = 0
     for place in range(len(rows)):
-        summary = leaves[np.uint32(~filling.leaf_links[np.uint32(filling.reached[place])])]
+        summary = leaves[np.uint32(~filling.leaf_links[np.uint32(filling.router.reached[rows[place]])])]
         for column in range(width):
             summary[column] += contributions[rows[place], column]
     for leaf in range(len(leaves)):

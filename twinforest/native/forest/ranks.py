@@ -33,8 +33,8 @@ class RankedCovariates:
         return cls(ranks, np.concatenate(distinct), np.cumsum([0, *map(len, distinct)]))
 
     @property
-    def highest_rank(self) -> int:
-        return int(np.diff(self.starts).max())
+    def spans(self) -> Array:
+        return np.diff(self.starts)
 
     def rank_new_rows(self, X: Array) -> Array:
         """Ranks such that a value is at most a training value exactly when its rank is at most that one's."""

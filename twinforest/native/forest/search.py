@@ -2,12 +2,19 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from twinforest.core.typing import Array
+from twinforest.native.forest.node import SPARSEST, Node, renumber
 from twinforest.native.forest.ranks import MISSING
 from twinforest.native.forest.statistics import MARKED, ROWS, NodeLimits, split_gain
+from twinforest.native.forest.survey import Survey
 from twinforest.native.jit.arrays import aligned_zeros
-from twinforest.native.jit.compiler import helper, inlined
-from twinforest.native.jit.lanes import LANES, load, spread, store
+from twinforest.native.jit.compiler import inlined, strategy
+from twinforest.native.jit.lanes import LANES, get, load, spread, store
+
+# An equal gain on an earlier candidate wins, so the search looks from just below the best.
+_JUST_BELOW = 1 - 2.0**-50
 
 
 class Split(NamedTuple):
@@ -27,87 +34,116 @@ class Buckets(NamedTuple):
 
 
 def new_buckets(most_rows: int, width: int) -> Buckets:
-    return Buckets(aligned_zeros((2 * most_rows + 1, width)), aligned_zeros((2 * most_rows + 1, width)))
+    return Buckets(*aligned_zeros((2, SPARSEST * most_rows + 1, width)))
 
 
-@helper
-def best_split(
-    rule: Any,
-    buckets: Buckets,
-    ranks: Array,
-    rows: Array,
-    columns: Array,
-    bounds: Array,
-    statistics: Array,
-    totals: Array,
-    limits: NodeLimits,
-) -> Split:
+@strategy
+def confirm_gain(rule: Any, node: Node, column: int, cut: Split) -> float:
+    """For a rule whose gain is no function of sums, `split_gain` is only a bound, and this is the gain itself."""
+    return cut.gain
+
+
+@strategy
+def gains_are_bounds(rule: Any) -> bool:
+    return False
+
+
+@inlined
+def best_split(rule: Any, buckets: Buckets, survey: Survey, node: Node, columns: Array, likely_gain: float) -> Split:
     """The first split with the greatest gain above 0, taking `columns` in order."""
     # Starting with the highest bound usually leaves nothing else to search.
-    favourite = 0
+    bounds, favourite = survey.bounds, 0
     for candidate in range(len(columns)):
-        favourite = candidate if bounds[candidate] > bounds[favourite] else favourite
-    best = Split(0.0, 0, 0, True)
-    for turn in range(len(columns)):
+        favourite = candidate if get(bounds, candidate) > get(bounds, favourite) else favourite
+    best, turn = Split(0.0, 0, 0, True), 0
+    while turn < len(columns):
         candidate = favourite if turn == 0 else 0 if turn == favourite else turn
-        if bounds[candidate] < best.gain or bounds[candidate] <= 0:
+        turn += 1
+        if not _beats(get(bounds, candidate), candidate, best):
             continue
-        last_rank = _fill_buckets(buckets.sums, ranks, rows, columns[candidate], statistics)
-        split = _best_cut(rule, buckets, last_rank, candidate, totals, limits)
-        if split.gain > best.gain or (split.gain == best.gain and candidate < best.candidate):
+        column = get(columns, candidate)
+        if get(node.spans, column) > SPARSEST * len(node.rows):
+            node.spans[column] = renumber(survey.rank_sets, node.ranks, node.rows, column, get(node.spans, column))
+        _fill_buckets(buckets.sums, node, column)
+        split = _best_cut(rule, buckets, node, column, candidate, max(likely_gain, best.gain * _JUST_BELOW))
+        if _beats(split.gain, candidate, best):
             best = split
+        elif likely_gain > 0:
+            turn = 0  # A penalty, or a limit that the survey does not know, has struck. Look again, lower.
+        likely_gain = 0.0
     return best
 
 
 @inlined
-def _fill_buckets(sums: Array, ranks: Array, rows: Array, column: int, statistics: Array) -> int:
-    """Sum the statistics by rank, and return the highest. Row order here is the order of a stable sort."""
-    width = sums.shape[1]
-    last_rank = 0
-    for block in range(0, width, LANES):
-        for place in range(len(rows)):
-            rank = int(ranks[rows[place], column])
-            last_rank = max(last_rank, rank)
-            bucket = rank * width + block
-            store(sums, bucket, load(sums, bucket) + load(statistics, place * width + block))
-    return last_rank
+def _beats(gain: float, candidate: int, best: Split) -> bool:
+    return gain > best.gain or (gain == best.gain and candidate < best.candidate)
 
 
 @inlined
-def _best_cut(rule: Any, buckets: Buckets, last_rank: int, candidate: int, totals: Array, limits: NodeLimits) -> Split:
-    """Sweep with the missing rows on the left, then, if there are any, on the right. Clears the buckets.
+def _fill_buckets(sums: Array, node: Node, column: int) -> None:
+    """Sum the statistics by rank. Row order here is the order of a stable sort."""
+    width = sums.shape[1]
+    for block in range(0, width, LANES):
+        for place in range(len(node.rows)):
+            bucket = get(node.ranks, get(node.rows, place) * node.ranks.shape[1] + column) * width + block
+            store(sums, bucket, load(sums, bucket) + load(node.statistics, place * width + block))
+
+
+@inlined
+def _best_cut(rule: Any, buckets: Buckets, node: Node, column: int, candidate: int, to_beat: float) -> Split:
+    """Sweep with the missing rows on the left, then, if there are any, on the right. Clears the buckets."""
+    span, best = get(node.spans, column), Split(0.0, candidate, 0, True)
+    last_start = int(buckets.sums[MISSING, ROWS] > 0)
+    for first_rank in range(last_start + 1):
+        _accumulate(buckets, first_rank, span, clear=first_rank == last_start)
+        floor = max(to_beat, best.gain)
+        cut = _sweep(rule, buckets.running, node, column, Split(floor, candidate, span, first_rank == MISSING), False)
+        if gains_are_bounds(rule) and cut.gain > floor:
+            # Confirming the highest bound first spares confirming all those on the way up to it.
+            floor = max(floor, confirm_gain(rule, node, column, cut) * _JUST_BELOW)
+            cut = _sweep(rule, buckets.running, node, column, Split(floor, candidate, span, cut.missing_left), True)
+        if cut.gain > floor:
+            best = cut
+    return best
+
+
+@inlined
+def _sweep(rule: Any, running: Array, node: Node, column: int, start: Split, confirm: bool) -> Split:
+    """The first cut below `start.rank` with the greatest gain, if that is above `start.gain`.
 
     An empty bucket repeats the cut before it, which it cannot beat, so it needs no test.
     """
-    best_gain, best_rank, missing_left = 0.0, 0, True
-    for first_rank in range(2 if buckets.sums[MISSING, ROWS] else 1):
-        _accumulate(buckets, first_rank, last_rank)
-        for rank in range(first_rank, last_rank):
-            left = buckets.running[rank]
-            if _within_limits(left, totals, limits):
-                gain = split_gain(rule, left, totals, best_gain)
+    best_gain, best_rank, totals = start.gain, 0, node.totals
+    fewest, most = float(node.limits.fewest_rows), totals[ROWS] - node.limits.fewest_rows
+    for rank in range(int(not start.missing_left), start.rank):
+        left = running[np.uint64(rank)]
+        if fewest <= left[ROWS] <= most:
+            gain = split_gain(rule, left, totals, best_gain)
+            if gain > best_gain and _has_enough_of_each(left, totals, node.limits):
+                if confirm:
+                    gain = confirm_gain(rule, node, column, Split(gain, start.candidate, rank, start.missing_left))
                 if gain > best_gain:
-                    best_gain, best_rank, missing_left = gain, rank, first_rank == MISSING
-    for offset in range(0, (last_rank + 1) * buckets.sums.shape[1], LANES):
-        store(buckets.sums, offset, 0.0)
-    return Split(best_gain, candidate, best_rank, missing_left)
+                    best_gain, best_rank = gain, rank
+    return Split(best_gain, start.candidate, best_rank, start.missing_left)
 
 
 @inlined
-def _accumulate(buckets: Buckets, first_rank: int, last_rank: int) -> None:
+def _accumulate(buckets: Buckets, first_rank: int, span: int, clear: bool) -> None:
     width = buckets.sums.shape[1]
     for block in range(0, width, LANES):
         running = spread(0.0)
-        for rank in range(first_rank, last_rank):
-            running += load(buckets.sums, rank * width + block)
-            store(buckets.running, rank * width + block, running)
+        for offset in range(first_rank * width + block, (span + 1) * width, width):
+            running += load(buckets.sums, offset)
+            store(buckets.running, offset, running)
+            if clear:
+                store(buckets.sums, offset, 0.0)
+        store(buckets.sums, MISSING * width + block, 0.0)
 
 
 @inlined
-def _within_limits(left: Array, totals: Array, limits: NodeLimits) -> bool:
+def _has_enough_of_each(left: Array, totals: Array, limits: NodeLimits) -> bool:
     unmarked, all_unmarked = left[ROWS] - left[MARKED], totals[ROWS] - totals[MARKED]
     return (
-        limits.fewest_rows <= left[ROWS] <= totals[ROWS] - limits.fewest_rows
-        and limits.fewest_marked <= left[MARKED] <= totals[MARKED] - limits.fewest_marked
+        limits.fewest_marked <= left[MARKED] <= totals[MARKED] - limits.fewest_marked
         and limits.fewest_unmarked <= unmarked <= all_unmarked - limits.fewest_unmarked
     )

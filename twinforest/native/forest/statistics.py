@@ -27,8 +27,6 @@ class NodeLimits(NamedTuple):
     fewest_rows: int
     fewest_marked: int
     fewest_unmarked: int
-    plain_gain: bool
-    """Whether the gain is at most Σ (label sum)²/(row count) over the children, which the survey can bound."""
 
 
 def new_statistics(num_rows: int, weights: Array | None, num_columns: int = LANES) -> Array:

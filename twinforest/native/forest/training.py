@@ -76,9 +76,9 @@ def train(rows: TrainingRows, recipe: Recipe, options: ForestOptions, descriptio
     sampling = plan_sampling(options, len(rows), rows.clusters)
     _check_memory(len(rows), recipe, options)
     candidates = plan_candidates(options.mtry, ranks.shape[1], recipe.num_responses + (rows.weights is not None))
-    growth = Growth(ranks, recipe.statistics, candidates, options.min_node_size)
+    growth = Growth(ranks, rows.covariates.spans, recipe.statistics, candidates, options.min_node_size)
     job = _Job(growth, sampling, recipe.contributions, options.honesty_prune_leaves)
-    workspace = per_thread(lambda: _new_workspace(job, rows.covariates.highest_rank))
+    workspace = per_thread(lambda: _new_workspace(job))
 
     def grow(groups: range) -> Trees:
         trees = _room_for_trees(job, len(groups) * sampling.trees_per_group)
@@ -104,12 +104,12 @@ def _check_memory(num_rows: int, recipe: Recipe, options: ForestOptions) -> None
     )
 
 
-def _new_workspace(job: _Job, highest_rank: int) -> _Workspace:
+def _new_workspace(job: _Job) -> _Workspace:
     return _Workspace(
         new_generator(),
         new_subsample(job.sampling),
-        new_nursery(job.growth, job.sampling.most_growing_rows, highest_rank),
-        new_filling(job.sampling.most_rows),
+        new_nursery(job.growth, job.sampling.most_growing_rows),
+        new_filling(job.sampling.most_rows, len(job.contributions)),
     )
 
 

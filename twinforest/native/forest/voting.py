@@ -7,11 +7,11 @@ import numpy as np
 from twinforest.core.typing import Array
 from twinforest.native.forest.leaves import LEAF_WEIGHT
 from twinforest.native.forest.summaries.base import excess_term, tree_score
-from twinforest.native.forest.tree import route
+from twinforest.native.forest.tree import Router, new_router, route_rows
 from twinforest.native.forest.trees import Trees
 from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import inlined, kernel
-from twinforest.native.jit.lanes import LANES, load, store
+from twinforest.native.jit.lanes import LANES, get, load, put, store
 
 NEW_POINTS = -1
 
@@ -34,32 +34,31 @@ def collect_votes(trees: Trees, ranks: Array, first_row: int, keep_leaves: bool)
         np.zeros(num_points, np.int64),
         np.full((trees.num_trees if keep_leaves else 0, num_points), abstention, np.uint32),
     )
-    points, pending = np.empty((2, num_points), np.uint32)
-    _add_votes(trees, ranks, first_row, votes, points, np.empty(num_points, np.int32), pending)
+    _add_votes(trees, ranks, first_row, votes, np.empty(num_points, np.uint32), new_router(num_points, num_points))
     return votes._replace(means=sums[:, :width] / votes.counts[:, None])
 
 
 @kernel
-def _add_votes(
-    trees: Trees, ranks: Array, first_row: int, votes: Votes, points: Array, reached: Array, pending: Array
-) -> None:
+def _add_votes(trees: Trees, ranks: Array, first_row: int, votes: Votes, points: Array, router: Router) -> None:
     """Each point's sum runs in tree order, as grf's does."""
     width, padded_width = trees.leaves.shape[1], votes.means.shape[1]
     for tree in range(len(trees.in_bag)):
         voters = points[: _list_eligible(trees.in_bag[tree], first_row, points)]
-        route(trees.splits[trees.starts[tree] : trees.starts[tree + 1]], ranks, voters, reached, pending)
+        route_rows(trees.splits[trees.starts[tree] : trees.starts[tree + 1]], ranks, voters, router)
         first_leaf = trees.starts[tree] + tree
         # The last block of lanes runs on into the next leaf. Those lanes of the sums are never read.
         for block in range(0, width, LANES):
-            for place in range(len(voters)):
-                total = voters[place] * padded_width + block
-                leaf = load(trees.leaves, (first_leaf + reached[place]) * width + block)
-                store(votes.means, total, load(votes.means, total) + leaf)
-        for place in range(len(voters)):
-            votes.counts[voters[place]] += trees.leaves[np.uint64(first_leaf + reached[place]), LEAF_WEIGHT] > 0
+            for point in voters:
+                total, leaf = point * padded_width + block, (first_leaf + get(router.reached, point)) * width
+                store(votes.means, total, load(votes.means, total) + load(trees.leaves, leaf + block))
+                put(
+                    votes.counts,
+                    point,
+                    get(votes.counts, point) + ((get(trees.leaves, leaf + LEAF_WEIGHT) > 0) & (block == 0)),
+                )
         if len(votes.leaves):
-            for place in range(len(voters)):
-                votes.leaves[tree, voters[place]] = first_leaf + reached[place]
+            for point in voters:
+                put(votes.leaves, tree * len(points) + point, first_leaf + get(router.reached, point))
 
 
 @inlined

@@ -52,6 +52,7 @@ def inlined(function: Function) -> Function:
 def strategy(declaration: Function) -> Function:
     """Declare a step whose code is chosen, at compile time, by the NamedTuple class of its first argument.
 
+    The declaration's own body serves the classes that have no other.
     Passing compiled functions as arguments would defeat the disk cache; this does not.
     """
     implementations: dict[type, Callable[..., Any]] = {}
@@ -59,7 +60,7 @@ def strategy(declaration: Function) -> Function:
 
     @functools.wraps(declaration)
     def choose(chooser: Any, *_: Any) -> Callable[..., Any]:
-        return implementations[chooser.instance_class]
+        return implementations.get(chooser.instance_class, declaration)
 
     overload(declaration, jit_options={**_OPTIONS, "forceinline": True}, strict=False)(choose)
     return declaration

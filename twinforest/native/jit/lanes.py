@@ -5,7 +5,7 @@ scalar code would. These are LLVM's portable vectors, so any processor runs them
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -37,11 +37,15 @@ def _as_lanes(context: Any, builder: Any, value: Any, value_type: Any, wanted: L
     return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array_type, offset_type = signature.args[:2]
     data = context.make_array(array_type)(context, builder, arguments[0]).data
-    element = builder.gep(data, [context.cast(builder, arguments[1], offset_type, types.intp)])
-    return builder.bitcast(element, context.get_value_type(LanesType(array_type.dtype)).as_pointer())
+    return builder.gep(data, [context.cast(builder, arguments[1], offset_type, types.intp)])
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    vector = context.get_value_type(LanesType(signature.args[0].dtype))
+    return builder.bitcast(_element(context, builder, signature, arguments), vector.as_pointer())
 
 
 @intrinsic
@@ -59,6 +63,30 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lanes = _as_lanes(context, builder, arguments[2], value, LanesType(array.dtype))
         builder.store(lanes, _address(context, builder, signature, arguments), align=1)
+        return context.get_dummy_value()
+
+    return (types.none(array, offset, value), generate) if array.layout == "C" else None
+
+
+@intrinsic
+def get(_: Any, array: Any, offset: Any) -> Any:
+    """One element by its flat offset, which saves the strides and the test for a negative index. Integers widen."""
+    result = types.int64 if isinstance(array.dtype, types.Integer) else array.dtype
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.cast(
+            builder, builder.load(_element(context, builder, signature, arguments)), array.dtype, result
+        )
+
+    return (result(array, offset), generate) if array.layout == "C" else None
+
+
+@intrinsic
+def put(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(
+            context.cast(builder, arguments[2], value, array.dtype), _element(context, builder, signature, arguments)
+        )
         return context.get_dummy_value()
 
     return (types.none(array, offset, value), generate) if array.layout == "C" else None
@@ -130,6 +158,44 @@ def _conversion(instruction: str, dtype: Any) -> Any:
 
 low_int32 = _conversion("trunc", types.int32)
 int_to_float32 = _conversion("sitofp", types.float32)
+
+
+@intrinsic
+def high_int32(_: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        halves = builder.bitcast(arguments[0], ir.VectorType(ir.IntType(32), 2 * LANES))
+        return builder.shuffle_vector(halves, halves, _positions(range(1, 2 * LANES, 2)))
+
+    return LanesType(types.int32)(lanes), generate
+
+
+@intrinsic
+def larger(_: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+
+    return first(first, second), generate
+
+
+def _positions(positions: Iterable[int]) -> Any:
+    return ir.Constant(ir.VectorType(ir.IntType(32), LANES), list(positions))
+
+
+def _rearrangement(*positions: int) -> Any:
+    """Position 8 stands for a zero."""
+
+    def rearrange(_: Any, lanes: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.shuffle_vector(arguments[0], ir.Constant(arguments[0].type, None), _positions(positions))
+
+        return lanes(lanes), generate
+
+    return intrinsic(rearrange)
+
+
+lower_half_twice = _rearrangement(0, 1, 2, 3, 0, 1, 2, 3)
+upper_half_twice = _rearrangement(4, 5, 6, 7, 4, 5, 6, 7)
+lower_half_moved_up = _rearrangement(8, 8, 8, 8, 0, 1, 2, 3)
 
 
 def _define(operation: Callable[..., Any], emit: Callable[..., Any], gives_mask: bool = False) -> None:

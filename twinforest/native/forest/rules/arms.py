@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from twinforest.core.typing import Array
+from twinforest.native.forest.gauges.arms import bound_by_arms
+from twinforest.native.forest.gauges.mean import bound_by_means_with_marks
+from twinforest.native.forest.node import Node
 from twinforest.native.forest.rules.regression import separation
 from twinforest.native.forest.statistics import (
     FIRST_FREE,
@@ -18,6 +21,7 @@ from twinforest.native.forest.statistics import (
     new_statistics,
     split_gain,
 )
+from twinforest.native.forest.survey import NO_SPLIT, Survey, bound_gains, same_bounds
 from twinforest.native.jit.compiler import implements, inlined
 
 # WEIGHT counts the splitting rows, and LABEL sums the outcomes of the treated among them.
@@ -62,14 +66,19 @@ def _fewest_rows_for_gini(rule: GiniRule) -> int:
 
 @implements(limit_children, GiniRule)
 def _limit_for_gini(rule: GiniRule, statistics: Array, totals: Array) -> NodeLimits:
-    is_pure = totals[MARKED] == 0 or totals[MARKED] == len(statistics)
-    fewest_rows = len(statistics) if is_pure else max(1, 2 * rule.fewest_per_arm)
-    return NodeLimits(fewest_rows, rule.fewest_per_arm, rule.fewest_per_arm, True)
+    return NodeLimits(max(1, 2 * rule.fewest_per_arm), rule.fewest_per_arm, rule.fewest_per_arm)
+
+
+@implements(bound_gains, GiniRule)
+def _bound_gini(rule: GiniRule, survey: Survey, node: Node, columns: Array) -> float:
+    if node.totals[MARKED] == 0 or node.totals[MARKED] == len(node.rows):
+        return same_bounds(survey, columns, NO_SPLIT)
+    return bound_by_means_with_marks(survey, node, columns)
 
 
 @implements(split_gain, GiniRule)
 def _gini_gain(rule: GiniRule, left: Array, totals: Array, to_beat: float) -> float:
-    gain = separation(left, totals)
+    gain = separation(left, totals, to_beat)
     return gain if gain * totals[WEIGHT] > totals[LABEL] * totals[LABEL] * _ABOVE_ROUNDING else -math.inf
 
 
@@ -81,7 +90,14 @@ def _fewest_rows_for_difference(rule: DifferenceRule) -> int:
 @implements(limit_children, DifferenceRule)
 def _limit_for_difference(rule: DifferenceRule, statistics: Array, totals: Array) -> NodeLimits:
     per_arm = rule.fewest_per_arm + rule.fewest_estimating_per_arm
-    return NodeLimits(2 * per_arm, per_arm, per_arm, False)
+    return NodeLimits(2 * per_arm, per_arm, per_arm)
+
+
+@implements(bound_gains, DifferenceRule)
+def _bound_differences(rule: DifferenceRule, survey: Survey, node: Node, columns: Array) -> float:
+    if rule.fewest_estimating_per_arm:
+        return same_bounds(survey, columns, math.inf)
+    return bound_by_arms(survey, node, columns, _CONTROL_OUTCOME)
 
 
 @inlined

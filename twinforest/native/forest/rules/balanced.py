@@ -4,6 +4,8 @@ import math
 from typing import NamedTuple
 
 from twinforest.core.typing import Array
+from twinforest.native.forest.gauges.mean import bound_by_means_with_marks
+from twinforest.native.forest.node import Node
 from twinforest.native.forest.rules.regression import separation
 from twinforest.native.forest.statistics import (
     FIRST_FREE,
@@ -14,11 +16,15 @@ from twinforest.native.forest.statistics import (
     limit_children,
     split_gain,
 )
+from twinforest.native.forest.survey import NO_SPLIT, Survey, bound_gains, same_bounds
 from twinforest.native.jit.compiler import implements, inlined
+from twinforest.native.jit.lanes import get, put
 
 WEIGHTED_TREATMENT = FIRST_FREE
 WEIGHTED_SQUARE = FIRST_FREE + 1
 TREATMENT = FIRST_FREE + 2
+# The treatment's own total has no use, so its place holds the least size that a child may have.
+_LEAST_SIZE = TREATMENT
 
 
 class BalancedRule(NamedTuple):
@@ -40,6 +46,11 @@ def _size(squares: float, total: float, weight: float) -> float:
     return squares - total * total / weight
 
 
+@inlined
+def _least_size(rule: BalancedRule, totals: Array) -> float:
+    return rule.alpha * _size(totals[WEIGHTED_SQUARE], totals[WEIGHTED_TREATMENT], totals[WEIGHT])
+
+
 @implements(fewest_rows_to_split, BalancedRule)
 def _fewest_rows_to_split(rule: BalancedRule) -> int:
     return 4 * rule.min_node_size
@@ -48,16 +59,16 @@ def _fewest_rows_to_split(rule: BalancedRule) -> int:
 @implements(limit_children, BalancedRule)
 def _limit_children(rule: BalancedRule, statistics: Array, totals: Array) -> NodeLimits:
     mean = totals[WEIGHTED_TREATMENT] / totals[WEIGHT]
-    num_below = 0
-    farthest = 0.0
+    num_below, farthest, width = 0.0, 0.0, statistics.shape[1]
     for place in range(len(statistics)):
-        below = statistics[place, TREATMENT] < mean
-        statistics[place, MARKED] = below
+        distance = get(statistics, place * width + TREATMENT) - mean
+        below = 0.5 - math.copysign(0.5, distance + 0.0)  # A comparison would become an unpredictable branch.
+        put(statistics, place * width + MARKED, below)
         num_below += below
-        farthest = max(farthest, abs(statistics[place, TREATMENT] - mean))
+        farthest = abs(distance) if abs(distance) > farthest else farthest
     totals[MARKED] = num_below
 
-    least_size = rule.alpha * _size(totals[WEIGHTED_SQUARE], totals[WEIGHTED_TREATMENT], totals[WEIGHT])
+    least_size = _least_size(rule, totals)
     fewest_rows = 2 * rule.min_node_size
     if not rule.weighted:
         # No row adds more than farthest² to a child's size, so the limit on sizes implies one on rows.
@@ -65,14 +76,25 @@ def _limit_children(rule: BalancedRule, statistics: Array, totals: Array) -> Nod
         rounding = len(statistics) * 2.0**-49 * totals[WEIGHTED_SQUARE]
         implied = (least_size - rounding) / (farthest * farthest)
         fewest_rows = int(implied) if fewest_rows < implied < len(statistics) else fewest_rows
-    # A size that rounding has made negative turns the penalty into a reward.
-    return NodeLimits(fewest_rows, rule.min_node_size, rule.min_node_size, not rule.weighted and least_size >= 0)
+    totals[_LEAST_SIZE] = least_size
+    return NodeLimits(fewest_rows, rule.min_node_size, rule.min_node_size)
+
+
+@implements(bound_gains, BalancedRule)
+def _bound_gains(rule: BalancedRule, survey: Survey, node: Node, columns: Array) -> float:
+    marked = node.totals[MARKED]
+    if min(marked, len(node.rows) - marked) < 2 * rule.min_node_size:
+        return same_bounds(survey, columns, NO_SPLIT)
+    if rule.weighted or not node.totals[_LEAST_SIZE] >= 0:
+        return same_bounds(survey, columns, math.inf)
+    return bound_by_means_with_marks(survey, node, columns)
 
 
 @implements(split_gain, BalancedRule)
 def _split_gain(rule: BalancedRule, left: Array, totals: Array, to_beat: float) -> float:
-    gain = separation(left, totals)
-    least_size = rule.alpha * _size(totals[WEIGHTED_SQUARE], totals[WEIGHTED_TREATMENT], totals[WEIGHT])
+    least_size = totals[_LEAST_SIZE]
+    # A size that rounding has made negative turns the penalty into a reward, so no gain can be ruled out.
+    gain = separation(left, totals, to_beat if least_size >= 0 else 0.0)
     if gain <= to_beat and least_size >= 0:
         return gain
     left_size = _size(left[WEIGHTED_SQUARE], left[WEIGHTED_TREATMENT], left[WEIGHT])

@@ -4,6 +4,8 @@ import math
 from typing import NamedTuple
 
 from twinforest.core.typing import Array
+from twinforest.native.forest.gauges.mean import bound_by_means
+from twinforest.native.forest.node import Node
 from twinforest.native.forest.statistics import (
     LABEL,
     ROWS,
@@ -13,7 +15,10 @@ from twinforest.native.forest.statistics import (
     limit_children,
     split_gain,
 )
+from twinforest.native.forest.survey import Survey, bound_gains, same_bounds
 from twinforest.native.jit.compiler import implements, inlined
+
+_SHORT = 1 - 1e-14
 
 
 class RegressionRule(NamedTuple):
@@ -23,10 +28,13 @@ class RegressionRule(NamedTuple):
 
 
 @inlined
-def separation(left: Array, totals: Array) -> float:
-    """The gain before any penalty."""
-    right_sum = totals[LABEL] - left[LABEL]
-    return left[LABEL] * left[LABEL] / left[WEIGHT] + right_sum * right_sum / (totals[WEIGHT] - left[WEIGHT])
+def separation(left: Array, totals: Array, to_beat: float) -> float:
+    """The gain before any penalty, or -inf if a test without division shows that it falls short."""
+    right_sum, right_weight = totals[LABEL] - left[LABEL], totals[WEIGHT] - left[WEIGHT]
+    left_square, right_square, product = left[LABEL] * left[LABEL], right_sum * right_sum, left[WEIGHT] * right_weight
+    if 0 < left_square * right_weight + right_square * left[WEIGHT] < to_beat * _SHORT * product:
+        return -math.inf
+    return left_square / left[WEIGHT] + right_square / right_weight
 
 
 @implements(fewest_rows_to_split, RegressionRule)
@@ -36,12 +44,17 @@ def _fewest_rows_to_split(rule: RegressionRule) -> int:
 
 @implements(limit_children, RegressionRule)
 def _limit_children(rule: RegressionRule, statistics: Array, totals: Array) -> NodeLimits:
-    return NodeLimits(max(1, math.ceil(len(statistics) * rule.alpha)), 0, 0, not rule.weighted)
+    return NodeLimits(max(1, math.ceil(len(statistics) * rule.alpha)), 0, 0)
+
+
+@implements(bound_gains, RegressionRule)
+def _bound_gains(rule: RegressionRule, survey: Survey, node: Node, columns: Array) -> float:
+    return same_bounds(survey, columns, math.inf) if rule.weighted else bound_by_means(survey, node, columns)
 
 
 @implements(split_gain, RegressionRule)
 def _split_gain(rule: RegressionRule, left: Array, totals: Array, to_beat: float) -> float:
-    gain = separation(left, totals)
+    gain = separation(left, totals, to_beat)
     if rule.penalty and gain > to_beat:
         gain -= rule.penalty * (1 / left[ROWS] + 1 / (totals[ROWS] - left[ROWS]))
     return gain

@@ -8,7 +8,7 @@ import numpy as np
 from twinforest.core.typing import Array
 from twinforest.native.forest.grower import Nursery
 from twinforest.native.forest.ranks import MISSING, rank_below
-from twinforest.native.forest.tree import LEFT, RIGHT, TEST, THRESHOLD, route
+from twinforest.native.forest.tree import LEFT, RIGHT, TEST, THRESHOLD, Router, new_router, route_rows
 from twinforest.native.jit.compiler import helper, inlined
 
 _CONTROLS, _TREATED, _CONTROL_OUTCOME, _TREATED_OUTCOME, _COST, _VALUE = range(6)
@@ -18,20 +18,14 @@ _GONE = -(2**31)
 class Finishing(NamedTuple):
     """Working space."""
 
-    reached: Array
-    pending: Array
+    router: Router
     nodes: Array
     """The splits from the front, and the leaves from the back, so that a child's link indexes both."""
     numbers: Array
 
 
-def new_finishing(most_rows: int) -> Finishing:
-    return Finishing(
-        np.empty(most_rows, np.int32),
-        np.empty(most_rows, np.uint32),
-        np.empty((2 * most_rows, 6)),
-        np.empty(most_rows, np.int32),
-    )
+def new_finishing(most_rows: int, num_rows: int) -> Finishing:
+    return Finishing(new_router(most_rows, num_rows), np.empty((2 * most_rows, 6)), np.empty(most_rows, np.int32))
 
 
 @helper
@@ -68,9 +62,9 @@ def fill_nodes(splits: Array, ranks: Array, rows: Array, y: Array, w: Array, fin
     for leaf in range(len(splits) + 1):
         for field in range(_COST):
             nodes[~leaf, field] = 0
-    route(splits, ranks, rows, finishing.reached, finishing.pending)
+    route_rows(splits, ranks, rows, finishing.router)
     for place in range(len(rows)):
-        leaf, arm = ~finishing.reached[place], int(w[rows[place]])
+        leaf, arm = ~finishing.router.reached[rows[place]], int(w[rows[place]])
         nodes[leaf, _CONTROLS + arm] += 1
         nodes[leaf, _CONTROL_OUTCOME + arm] += y[rows[place]]
     for split in range(len(splits) - 1, -1, -1):

@@ -8,7 +8,7 @@ import numpy as np
 
 from twinforest.core.typing import Array
 from twinforest.native.forest.subsampled.calibration import Calibration, positive_mean
-from twinforest.native.forest.subsampled.jackknife import jackknife, mean_over_trees, tree_predictions
+from twinforest.native.forest.subsampled.jackknife import Jackknife, jackknife, mean_over_trees, tree_predictions
 from twinforest.native.forest.subsampled.training import MidpointTrees
 from twinforest.native.parallel import run_tasks, split_evenly
 
@@ -38,7 +38,7 @@ class SubsampledForest:
         calibration = self._calibration() if calibrate else None
 
         def read(predictions: Array) -> Array:
-            raw = self._variances(predictions)
+            raw = self._jackknife(predictions)[0].variances
             return np.array([mean_over_trees(predictions), raw if calibration is None else calibration.apply(raw)])
 
         estimates, variances = np.concatenate([np.empty((2, 0)), *self._read_blocks(X, read)], axis=1)
@@ -53,21 +53,21 @@ class SubsampledForest:
             ):
                 by_tree += sums / len(X)
                 estimates.append(means)
-        (variance,), (correction,) = jackknife(by_tree[:, None], self.trees.in_bag, self.sample_size)
+        (variance,), (correction,) = self._jackknife(by_tree[:, None])[0]
         # The correction is a mean of chi-squares over the rows, and the signal is one over the trees.
         noise = math.sqrt(2 * correction**2 / len(self.X) + 4 * max(variance, 0) * correction / len(self.X))
         of_the_rows = np.concatenate(estimates).var(ddof=1) / len(X) if len(X) > 1 else 0.0
         return by_tree.mean(), positive_mean(variance, noise) + of_the_rows
 
-    def _variances(self, predictions: Array) -> Array:
-        return jackknife(predictions, self.trees.in_bag, self.sample_size).variances
+    def _jackknife(self, predictions: Array, *earlier_counts: int) -> list[Jackknife]:
+        return jackknife(predictions, self.trees.in_bag, self.sample_size, [*earlier_counts, self.num_trees])
 
     def _calibration(self) -> Calibration:
         if self.calibration is None:
             rows = np.random.default_rng(self.seed).permutation(len(self.X))[:_CALIBRATION_ROWS]
             half = math.ceil(self.num_trees / 2)  # The trees are independent, so the first half is a random one.
-            blocks = self._read_blocks(self.X[rows], lambda p: [self._variances(p), self._variances(p[:half])])
-            variances, from_half = np.concatenate(blocks, axis=1)
+            blocks = self._read_blocks(self.X[rows], lambda p: [found.variances for found in self._jackknife(p, half)])
+            from_half, variances = np.concatenate(blocks, axis=1)
             self.calibration = Calibration.fit(variances, from_half, half / self.num_trees)
         return self.calibration
 

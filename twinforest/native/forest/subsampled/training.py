@@ -86,7 +86,7 @@ def train(
     covariates = RankedCovariates.of(X)
     # Estimation rows that take part in growing have statistics of their own, after those of all rows.
     copies = 2 if 0 < procedure.first_estimating < procedure.num_growing else 1
-    growth = Growth(np.tile(covariates.ranks, (copies, 1)), statistics, ALL_CANDIDATES, 0, _DEEPEST)
+    growth = Growth(np.tile(covariates.ranks, (copies, 1)), covariates.spans, statistics, ALL_CANDIDATES, 0, _DEEPEST)
     job = _Job(growth, procedure, covariates.values, covariates.starts, y, w)
     size = procedure.sample_size
     workspace = per_thread(
@@ -94,8 +94,8 @@ def train(
             new_generator(),
             np.empty(len(y), np.uint32),
             np.empty(procedure.num_growing, np.uint32),
-            new_nursery(growth, size, covariates.highest_rank),
-            new_finishing(size),
+            new_nursery(growth, size),
+            new_finishing(size, len(y)),
         )
     )
 
