@@ -30,6 +30,15 @@ def build_parser() -> argparse.ArgumentParser:
     study.add_argument("--retry-failed", action="store_true", help="run the stored failures again")
     _add_worker_options(study)
 
+    reproduce = _command(commands, "reproduce", "run or resume the published study of forests, k-NN and BART")
+    parts = ["table1", "table2", "table3", "figure3", "figure4", "welfare", "robinson", "all"]
+    reproduce.add_argument("parts", nargs="+", choices=parts)
+    reproduce.add_argument("--quick", action="store_true", help="few replications; about two minutes for all")
+    reproduce.add_argument("--data", type=Path, metavar="FILE", help="welfare.rda; default: download it")
+    reproduce.add_argument("--seed", type=int, default=0, metavar="N")
+    reproduce.add_argument("--out", type=Path, default=Path("reproduction"), metavar="DIR", help="default: %(default)s")
+    _add_worker_options(reproduce)
+
     r = _command(commands, "r", "install R, or show which R is in use")
     r.add_argument("action", choices=["install", "status"])
     _add_r_options(r)

@@ -114,7 +114,11 @@ def _sweep(rule: Any, running: Array, node: Node, column: int, start: Split, con
     An empty bucket repeats the cut before it, which it cannot beat, so it needs no test.
     """
     best_gain, best_rank, totals = start.gain, 0, node.totals
-    fewest, most = float(node.limits.fewest_rows), totals[ROWS] - node.limits.fewest_rows
+    # No cut follows the last bucket, even where the missing rows would make up a right child.
+    fewest, most = (
+        float(node.limits.fewest_rows),
+        min(totals[ROWS] - node.limits.fewest_rows, running[start.rank, ROWS] - 1),
+    )
     for rank in range(int(not start.missing_left), start.rank):
         left = running[np.uint64(rank)]
         if fewest <= left[ROWS] <= most:

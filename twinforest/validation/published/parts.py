@@ -1,0 +1,56 @@
+"""What each part of the reproduction is given, and what it returns."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from twinforest.native.bart.estimators import CausalBart
+from twinforest.validation.studies.results import StudyResults
+from twinforest.validation.studies.study import Study
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    quick: bool = False
+    seed: int = 0
+    workers: int | None = None
+    client: Any = None
+    welfare_file: Path | None = None
+
+    def study(self, name: str, designs: Any, estimators: dict[str, Any], replications: int) -> StudyResults:
+        store = self.folder / "studies" / f"{name}{'-quick' * self.quick}-seed{self.seed}.sqlite"
+        study = Study(designs, estimators, replications=replications, seed=self.seed, store=store)
+        results = study.run(workers=self.workers, client=self.client, retry_failed=True)
+        if len(failures := results.failures):
+            raise ValueError(f"{len(failures):,} fits of {name} failed. The first: {failures['message'].iloc[0]}")
+        return results
+
+
+@dataclass(frozen=True)
+class Part:
+    title: str
+    summary: str
+    table: pd.DataFrame
+    figures: dict[str, tuple[Any, str]] = field(default_factory=dict)
+    """By file name, each with its caption."""
+
+
+def published_bart(num_trees: int) -> CausalBart:
+    """The study states k and the number of trees. The rest are the defaults of `dbarts::bart`."""
+    return CausalBart.classic(n_trees=num_trees, k=3)
+
+
+@dataclass
+class RowsOnly:
+    """Hides the average effect, which these studies do not use and which would cost a pass over all training rows."""
+
+    estimator: Any
+    seed: int | None = None
+
+    def fit(self, *data: Any) -> None:
+        if hasattr(self.estimator, "seed"):
+            self.estimator.seed = self.seed
+        self.estimate = self.estimator.fit(*data).estimate
