@@ -45,9 +45,10 @@ def samples(draw, missing=True, weights=True):
 
 
 @st.composite
-def forest_options(draw, sample):
-    group_size = draw(st.sampled_from([2, 1, 3, 4]))
-    return {
+def forest_options(draw, sample, kind=None):
+    offered = None if kind is None else kind().get_params()
+    group_size = draw(st.sampled_from([2, 1, 3, 4])) if kind is None or "ci_group_size" in offered else 1
+    options = {
         "num_trees": draw(st.integers(90, 130)),
         "equalize_cluster_weights": "sample_weight" not in sample.fit and draw(st.booleans()),
         "sample_fraction": draw(st.one_of(st.just(0.5), st.floats(0.2, 0.65 if group_size == 1 else 0.5))),
@@ -64,3 +65,4 @@ def forest_options(draw, sample):
         "seed": draw(st.one_of(st.integers(0, 2**32 - 1), st.just(2**32 - 3))),
         "match_r": True,
     }
+    return {name: value for name, value in options.items() if kind is None or name in offered}

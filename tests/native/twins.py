@@ -1,9 +1,14 @@
 """Asking a native fit and R's the same question."""
 
 import numpy as np
-from hypothesis import event
 
+import twinforest
 from tests.data import assert_close
+from twinforest import bridge
+
+
+def fit_both(name, settings, *columns, **arguments):
+    return [getattr(side, name)(**settings).fit(*columns, **arguments) for side in (twinforest, bridge)]
 
 
 def assert_same(fits, question, tolerance=0):
@@ -17,7 +22,6 @@ def assert_same(fits, question, tolerance=0):
     ours, theirs = answers
     if isinstance(ours, str) or isinstance(theirs, str):
         assert str(ours) == str(theirs)
-        event(f"both refuse: {ours[:32]}")
         return False
     if tolerance:
         assert_close(ours, theirs, tolerance)

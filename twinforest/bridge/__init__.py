@@ -3,20 +3,45 @@
 from twinforest.bridge.bart import Bart, CausalBart
 from twinforest.bridge.errors import BridgeError, RError, RSetupError, RWarning, RWorkerDied
 from twinforest.bridge.examples import load_example
-from twinforest.bridge.forests import CausalForest, RegressionForest
+from twinforest.bridge.forests import (
+    BoostedRegressionForest,
+    CausalForest,
+    CausalSurvivalForest,
+    InstrumentalForest,
+    LMForest,
+    LocalLinearForest,
+    MultiArmCausalForest,
+    MultiRegressionForest,
+    ProbabilityForest,
+    QuantileForest,
+    RegressionForest,
+    SurvivalForest,
+)
 from twinforest.bridge.function import RFunction
 from twinforest.bridge.neighbours import CausalKNN
 from twinforest.bridge.partially_linear import PartiallyLinear
+from twinforest.bridge.ranking import rank_average_treatment_effect
+from twinforest.bridge.rds import read_rds
 from twinforest.bridge.runtime import R
 from twinforest.bridge.session import close_sessions, run_r, versions
+from twinforest.core.forest.merging import merge_forests
 
 __all__ = [
     "Bart",
+    "BoostedRegressionForest",
     "BridgeError",
     "CausalBart",
     "CausalForest",
     "CausalKNN",
+    "CausalSurvivalForest",
+    "InstrumentalForest",
+    "LMForest",
+    "LocalLinearForest",
+    "MultiArmCausalForest",
+    "MultiRegressionForest",
     "PartiallyLinear",
+    "ProbabilityForest",
+    "QuantileForest",
     "R",
     "RError",
     "RFunction",
@@ -24,8 +49,12 @@ __all__ = [
     "RWarning",
     "RWorkerDied",
     "RegressionForest",
+    "SurvivalForest",
     "close_sessions",
     "load_example",
+    "merge_forests",
+    "rank_average_treatment_effect",
+    "read_rds",
     "run_r",
     "versions",
 ]

@@ -29,7 +29,9 @@ class Bart(ComputedByR, BaseRegressionBart):
     r: R | None = None
 
     def _sample_posterior(self, data: BartData, options: BartOptions) -> "DbartsPosterior":
-        return DbartsPosterior(self.r, data, options)
+        return DbartsPosterior(
+            self.__dict__.pop("_source", None) or RModel(self.r, "bart_fit", _fit_arguments(data, options))
+        )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -39,7 +41,9 @@ class CausalBart(ComputedByR, BaseCausalBart):
     r: R | None = None
 
     def _sample_posterior(self, data: BartData, options: BartOptions) -> "DbartsPosterior":
-        return DbartsPosterior(self.r, data, options)
+        return DbartsPosterior(
+            self.__dict__.pop("_source", None) or RModel(self.r, "bart_fit", _fit_arguments(data, options))
+        )
 
     def _new_bart(self) -> Bart:
         return Bart()
@@ -48,8 +52,8 @@ class CausalBart(ComputedByR, BaseCausalBart):
 class DbartsPosterior:
     departures: tuple[Departure, ...] = ()
 
-    def __init__(self, r: R | None, data: BartData, options: BartOptions) -> None:
-        self.model = RModel(r, "bart_fit", _fit_arguments(data, options))
+    def __init__(self, model: RModel) -> None:
+        self.model = model
         scalars = self.model.call("bart_scalars")
         self.sigma, self.k, self.sigest = scalars["sigma"], scalars["k"], scalars["sigest"].item()
         self.stream_state = scalars["stream"]
@@ -73,7 +77,14 @@ class DbartsPosterior:
         return average["draws"], average["summary"]
 
     def _ask(self, function: str, query: Query, **arguments: Any) -> Any:
-        return self.model.call(function, X=query.X, offset=query.offset, quantity=query.quantity, **arguments)
+        return self.model.call(
+            function,
+            X=query.X,
+            offset=query.offset,
+            quantity=query.quantity,
+            rows=None if query.rows is None else query.rows + 1,
+            **arguments,
+        )
 
 
 def _fit_arguments(data: BartData, options: BartOptions) -> dict[str, Any]:

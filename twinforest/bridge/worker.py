@@ -56,6 +56,8 @@ def _to_r(value: Any, r: Any) -> Any:
         return r.FloatSexpVector([value])
     if isinstance(value, str):
         return r.StrSexpVector([value])
+    if isinstance(value, bytes):
+        return r.ByteSexpVector.from_memoryview(memoryview(value)) if value else r.ByteSexpVector([])
     if isinstance(value, list):
         return r.StrSexpVector(value)
     if isinstance(value, dict):

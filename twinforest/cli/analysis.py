@@ -105,7 +105,7 @@ def build_estimator(arguments: Namespace, analysis: Analysis) -> Any:
         "match-r": (arguments.match_r or None, ["match_r"]),
     }
     for option, (value, names) in spellings.items():
-        if value is not None:
+        if value is not None and (option != "seed" or "seed" in offered):  # A method without chance needs none.
             name = next((name for name in names if name in offered), None)
             if name is None:
                 raise ValueError(f"--method {arguments.method} has no use for --{option}.")
@@ -113,6 +113,14 @@ def build_estimator(arguments: Namespace, analysis: Analysis) -> Any:
     for argument in analysis.columns.keys() - inspect.signature(estimator.fit).parameters.keys():
         raise ValueError(f"--method {arguments.method} cannot use --{_OPTIONS[argument]}.")
     return estimator.set_params(**dict(arguments.set))
+
+
+def average_options(arguments: Namespace, estimator: Any) -> dict[str, str]:
+    if arguments.target_sample is None:
+        return {}
+    if not hasattr(estimator, "average_treatment_effect"):
+        raise ValueError(f"--method {arguments.method} has no use for --target-sample.")
+    return {"target_sample": arguments.target_sample}
 
 
 def prepare_folder(folder: Path | None) -> None:

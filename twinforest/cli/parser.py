@@ -24,6 +24,13 @@ def build_parser() -> argparse.ArgumentParser:
     _add_analysis_options(compare)
     _add_settings_option(compare, "--r-set", "a setting for R's side only, to see what it changes")
 
+    predict = _command(commands, "predict", "score new rows with a saved model")
+    predict.add_argument("model", type=Path, metavar="MODEL", help="a model file, its folder, or a grf forest's .rds")
+    predict.add_argument("file", type=Path, metavar="FILE")
+    predict.add_argument("--level", type=float, default=0.95)
+    predict.add_argument("--out", type=Path, metavar="CSV", help="default: print it")
+    _add_table_option(predict)
+
     study = _command(commands, "study", "run or resume the simulation study that a TOML file describes")
     study.add_argument("file", type=Path, metavar="FILE.toml")
     study.add_argument("--out", type=Path, metavar="DIR", help="default: FILE-results, beside the file")
@@ -70,7 +77,7 @@ def _add_analysis_options(parser: argparse.ArgumentParser) -> None:
     model.add_argument("--num-trees", type=int, metavar="N")
     model.add_argument("--threads", type=int, metavar="N", help="default: all cores")
     model.add_argument("--match-r", action="store_true", help="give R's numbers even where R is wrong")
-    model.add_argument("--target-sample", choices=["all", "treated", "control", "overlap"], default="all")
+    model.add_argument("--target-sample", choices=["all", "treated", "control", "overlap"], help="default: all")
     _add_settings_option(model, "--set", "any setting of the estimator, such as min_node_size=10")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write the results to this folder")
     _add_r_options(parser)

@@ -45,6 +45,17 @@ class Column:
         indicators[missing] = np.nan
         return indicators
 
+    def typical(self, encoded: Array) -> Any:
+        """The median or the commonest level of the encoded training values."""
+        observed = encoded[~np.isnan(encoded).any(axis=1)]
+        if not len(observed) or self.levels is None:
+            return np.quantile(observed, 0.5, method="nearest") if len(observed) else np.nan
+        counts = np.append(len(observed) - observed.sum(), observed.sum(axis=0))
+        return self.levels[counts[-len(self.levels) :].argmax()]
+
+    def varies(self, encoded: Array) -> bool:
+        return len(np.unique(encoded[np.isfinite(encoded)])) > 1
+
     def _numbers(self, series: pd.Series) -> Array:
         if series.isna().all():
             return np.full(len(series), np.nan)

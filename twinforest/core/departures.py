@@ -69,3 +69,27 @@ class Departure(StrEnum):
         "wide_sigest",
         "A linear fit leaves no residuals, where dbarts stops, so sigest is the outcome's standard deviation.",
     )
+    UNSORTED_QUANTILES = (
+        "unsorted_quantiles",
+        "The quantiles are not in rising order, for which grf returns the wrong ones.",
+    )
+    EARLY_EVENTS = (
+        "early_events",
+        "Events before the first of failure_times were counted, where grf leaves them at risk for ever.",
+    )
+    GRID_PAST_HORIZON = (
+        "grid_past_horizon",
+        "failure_times was cut off at the horizon, where grf would integrate survival beyond it.",
+    )
+    WEIGHTED_CLASSES = (
+        "weighted_classes",
+        "Splits between classes divide by the children's weights, where grf's follow the weights themselves.",
+    )
+    LL_SPLIT_COLUMNS = (
+        "ll_split_columns",
+        "Local linear splits regress on the chosen covariates, where grf takes the next columns, and y itself.",
+    )
+    LL_VARIANCE_GROUPS = (
+        "ll_variance_groups",
+        "Local linear variances compare trees within their own groups, where grf pairs trees of different ones.",
+    )

@@ -1,5 +1,6 @@
 """What every estimator has, whatever its method and whoever computes it."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,29 @@ from sklearn.exceptions import NotFittedError
 from twinforest.core import settings
 from twinforest.core.data import Sample
 from twinforest.core.departures import Departure
+from twinforest.core.summary import Summary, overview, summarise
 from twinforest.core.typing import Array, Table
 
 
 class Estimator(BaseEstimator):
     _accepts_missing = False
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit, with its training data, to one file that `twinforest.load` reads."""
+        from twinforest.core.storage.files import save
+
+        _ = self._fitted
+        save(self, path)
+
+    def summary(self) -> Summary:
+        _ = self._fitted
+        return summarise(self)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    def _repr_html_(self) -> str:
+        return (overview(self) if hasattr(self, "_model") else Summary(repr(self), ["Not fitted."]))._repr_html_()
 
     @property
     def _fitted(self) -> Any:

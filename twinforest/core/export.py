@@ -16,6 +16,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Give a temporary path that takes the place of `path` only if the block succeeds."""
     target = Path(path)
+    if not target.parent.is_dir():
+        raise ValueError(f"Cannot write {target}: there is no folder {target.parent}.")
     temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.part")
     try:
         yield temporary
@@ -30,11 +32,16 @@ def write_text(text: str, path: str | os.PathLike[str]) -> None:
 
 
 def write_csv(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    safe = table.apply(lambda column: column if column.dtype.kind in "fiub" else column.map(_inert))
     with replacing(path) as temporary:
-        safe.rename(columns=_inert).to_csv(temporary, index=False)
+        spreadsheet_safe(table).to_csv(temporary, index=False)
+
+
+def spreadsheet_safe(table: pd.DataFrame) -> pd.DataFrame:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return table.apply(lambda column: column if column.dtype.kind in "fiub" else column.map(_inert)).rename(
+        columns=_inert
+    )
 
 
 def _inert(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) and value != "-" else value

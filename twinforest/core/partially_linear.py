@@ -73,7 +73,7 @@ class BasePartiallyLinear(Estimator):
         seed = self.seed if isinstance(self.seed, RStream) else settings.forest_seed(self.seed)
         first_seed, departures = (
             copy.deepcopy(seed),
-            {Departure.TREATMENT_CODING} if data.treatment.recoded_unasked else set(),
+            set(data.treatment.departures),
         )
         w = data.treatment.values
         y_hat = (
@@ -92,6 +92,7 @@ class BasePartiallyLinear(Estimator):
             raise ValueError("The effect cannot be estimated: w does not vary around w_hat in enough rows or clusters.")
         self._keep(slope, sample, first_seed, tuple(sorted(departures)))
         self.y_hat_, self.w_hat_, self.treated_ = y_hat, w_hat, data.treatment.treated
+        self._treatment = w
         return self
 
     def predict(self, X: Table | None = None) -> Array:

@@ -1,8 +1,9 @@
 """What estimators return."""
 
+import html
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from twinforest.core.departures import Departure
 from twinforest.core.typing import Array
 
 INTERVAL_COLUMNS = ["estimate", "std_error", "lower", "upper"]
+_INTERVAL_INDEX = pd.Index(INTERVAL_COLUMNS)
 
 
 def normal_margin(level: float) -> float:
@@ -18,12 +20,61 @@ def normal_margin(level: float) -> float:
     return -NormalDist().inv_cdf((1 - level) / 2)
 
 
-def normal_intervals(estimates: Array, variances: Array, level: float, index: pd.Index) -> pd.DataFrame:
+def normal_intervals(
+    estimates: Array, variances: Array, level: float, index: pd.Index, labels: pd.Index | None = None
+) -> pd.DataFrame:
+    """With `labels` for the estimates' columns, each of the four results has those columns under it."""
     std_error = np.sqrt(variances)
     margin = normal_margin(level) * std_error
-    return pd.DataFrame(
-        np.column_stack([estimates, std_error, estimates - margin, estimates + margin]), index, INTERVAL_COLUMNS
-    )
+    columns = _INTERVAL_INDEX.copy() if labels is None else pd.MultiIndex.from_product([INTERVAL_COLUMNS, labels])
+    return pd.DataFrame(np.column_stack([estimates, std_error, estimates - margin, estimates + margin]), index, columns)
+
+
+@dataclass(frozen=True, repr=False)
+class Estimates:
+    """A titled table with a row for each quantity. Its columns are also attributes."""
+
+    title: str
+    table: pd.DataFrame
+    departures: tuple[Departure, ...] = ()
+
+    @classmethod
+    def normal(
+        cls,
+        title: str,
+        estimates: Array,
+        std_errors: Array,
+        index: pd.Index,
+        level: float,
+        departures: tuple[Departure, ...],
+    ) -> Self:
+        return cls(title, normal_intervals(estimates, std_errors**2, level, index), departures)
+
+    @classmethod
+    def of_regression(cls, title: str, table: Array, names: list[str], departures: tuple[Departure, ...]) -> Self:
+        if table.shape != (len(names), 4) or not np.isfinite(table).all():
+            raise ValueError(
+                "The standard errors cannot be computed: a term has no variation, or rests on one row or cluster. "
+                'Drop it, or use vcov_type="HC1".'
+            )
+        return cls(title, pd.DataFrame(table, names, ["estimate", "std_error", "t_value", "p_value"]), departures)
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.table.copy()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in vars(self).get("table", ()):
+            return self._column(name)
+        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+
+    def _column(self, name: str) -> Any:
+        return self.table[name]
+
+    def __repr__(self) -> str:
+        return f"{self.title}\n{self.table.to_string(float_format='{:.6g}'.format)}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{html.escape(self.title)}</p>{self.table.to_html()}"
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from twinforest.core.messages import counted, quoted
-from twinforest.core.tables import as_series
-from twinforest.core.typing import Array, Vector
+from twinforest.core.tables import as_frame, as_series
+from twinforest.core.typing import Array, Table, Vector
 
 _NUMBER_KINDS = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
@@ -49,6 +49,25 @@ def check_numbers(vector: Vector, name: str, num_rows: int) -> Array:
 
 def check_numbers_or_scalar(vector: Vector, name: str, num_rows: int) -> Array:
     return check_numbers(np.full(num_rows, vector) if _is_scalar(vector) else vector, name, num_rows)
+
+
+def check_fitted_matrix(table: Table | None, name: str, shape: tuple[int, ...]) -> Array | None:
+    """Supplied nuisance estimates: one number, one for each column, or the whole matrix."""
+    if table is None:
+        return None
+    if _is_scalar(table) or (np.ndim(table) == 1 and len(table) == shape[1]):
+        table = np.broadcast_to(table, shape)
+    frame = as_frame(table, name)
+    if frame.shape[1] != shape[1]:
+        raise ValueError(f"{name} has {counted(frame.shape[1], 'column')}, but should have {shape[1]}.")
+    return np.column_stack([check_numbers(column, name, shape[0]) for _, column in frame.items()])
+
+
+def check_grid(vector: Vector, name: str) -> Array:
+    grid = check_numbers(np.atleast_1d(vector), name, np.size(vector))
+    if not len(grid) or (np.diff(grid) <= 0).any():
+        raise ValueError(f"{name} must be a strictly rising list of numbers.")
+    return grid
 
 
 def _is_scalar(value: object) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from twinforest.core.partially_linear import BasePartiallyLinear, Residuals, Slope
-from twinforest.native.forest.regression import RegressionForest
+from twinforest.native.forest.kinds.regression import RegressionForest
 from twinforest.native.inference.least_squares import robust_fit
 
 

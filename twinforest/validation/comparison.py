@@ -1,6 +1,7 @@
 """Fitting an estimator and its reference on the same data with the same seed, and comparing the numbers."""
 
 import copy
+import inspect
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ import pandas as pd
 from twinforest.core import settings
 from twinforest.core.departures import Departure
 from twinforest.core.typing import Table, Vector
-from twinforest.validation.quantities import Readings, read_quantities
+from twinforest.validation.quantities import Readings, read_quantities, rounding_caveat
 from twinforest.validation.timing import stopwatch
 from twinforest.validation.twins import r_twin
 
@@ -65,6 +66,7 @@ class Comparison:
             lines = [f"Agree: {', '.join(self.table.index)}."]
         else:
             lines = [f"Disagree: the first difference is in the {self.first_difference}."]
+            lines += filter(None, [rounding_caveat(self.ours.fit)])
         lines += [f"Departure {departure!r}: {departure.explanation}" for departure in self.departures]
         if self.explained_by_departures:
             lines.append("That explains the difference: with match_r=True the two sides agree.")
@@ -118,7 +120,9 @@ def compare(
         fit = copy.deepcopy(unfitted)
         seconds = _timed_fit(fit, (X, y, *more), fit_arguments)
         return Side(
-            fit, seconds, read_quantities(fit, X_new, bool(more) or "w" in fit_arguments, average_options or {})
+            fit,
+            seconds,
+            read_quantities(fit, X_new, "w" in inspect.signature(fit.fit).parameters, average_options or {}),
         )
 
     ours, theirs = run(estimator), run(reference)

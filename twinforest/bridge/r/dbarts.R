@@ -1,18 +1,5 @@
 # Fitting dbarts, and questions to the fit.
 
-# R keeps the generator's kind and position before the words, which it reads as signed.
-use_stream <- function(state) {
-  words <- state[1:624]
-  words <- suppressWarnings(as.integer(ifelse(words >= 2^31, words - 2^32, words)))
-  assign(".Random.seed", c(10403L, as.integer(state[625]), words), envir = globalenv())
-}
-
-stream_state <- function() {
-  state <- as.double(get(".Random.seed", envir = globalenv()))
-  state[is.na(state)] <- -2^31
-  c(state[3:626] %% 2^32, state[2])
-}
-
 bart_fit <- function(X, y, weights, offset, k, chi, proposal.probs, start, stream, s) {
   colnames(X) <- paste0("x", seq_len(ncol(X)))
   if (!is.null(stream)) use_stream(stream)
@@ -60,31 +47,32 @@ bart_scalars <- function(model) {
 bart_splits <- function(model) array(model$fit$varcount, c(model$shape, ncol(model$X)))
 
 # draws x rows, with chains varying fastest.
-bart_latent <- function(model, X, offset) {
+bart_latent <- function(model, X, offset, rows) {
+  if (!is.null(rows)) return(matrix(model$fit$yhat.train, prod(model$shape))[, rows, drop = FALSE])
+  if (!is.null(model$no_trees)) stop(model$no_trees)
   colnames(X) <- colnames(model$X)
-  if (identical(X, model$X) && identical(offset, model$offset)) return(matrix(model$fit$yhat.train, ncol = nrow(X)))
   fits <- matrix(predict(model$fit, X, type = "bart", combineChains = FALSE, n.threads = 1L), ncol = nrow(X))
   sweep(fits, 2, offset, "+")
 }
 
-bart_quantity <- function(model, X, offset, quantity) {
+bart_quantity <- function(model, X, offset, quantity, rows) {
   if (quantity == "effect") {
     in_arm <- function(arm) {
       X[, ncol(X)] <- arm
-      bart_quantity(model, X, offset, "mean")
+      bart_quantity(model, X, offset, "mean", NULL)
     }
     return(in_arm(1) - in_arm(0))
   }
-  latent <- bart_latent(model, X, offset)
+  latent <- bart_latent(model, X, offset, rows)
   if (quantity == "mean" && model$probit) array(pnorm(latent), dim(latent)) else latent
 }
 
 bart_draws <- function(model, X, ...) array(bart_quantity(model, X, ...), c(model$shape, nrow(X)))
 
 # Reads the rows in blocks, so that all draws of all rows are never held at once.
-bart_blocks <- function(model, X, offset, quantity, read) {
+bart_blocks <- function(model, X, offset, quantity, rows, read) {
   blocks <- split(seq_len(nrow(X)), (seq_len(nrow(X)) - 1) %/% 2000)
-  lapply(blocks, function(rows) read(bart_quantity(model, X[rows, , drop = FALSE], offset[rows], quantity)))
+  lapply(blocks, function(at) read(bart_quantity(model, X[at, , drop = FALSE], offset[at], quantity, rows[at])))
 }
 
 bart_means <- function(model, ...) unlist(bart_blocks(model, ..., read = colMeans), use.names = FALSE)

@@ -44,7 +44,9 @@ has_model <- function(key) exists(key, envir = models, inherits = FALSE)
 
 # Returns the seconds that the fit took.
 fit_model <- function(key, maker, arguments) {
-  find_function(maker)  # Loading the package is not part of the fit.
+  # Loading the package is not part of the fit.
+  if (maker == "forest_fit") loadNamespace("grf")
+  if (maker == "bart_fit") loadNamespace("dbarts")
   started <- Sys.time()
   models[[key]] <- invoke(maker, arguments)
   as.double(Sys.time() - started, units = "secs")

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from twinforest import bridge
-from twinforest.cli.analysis import build_estimator, chosen_r, load_analysis, prepare_folder
+from twinforest.cli.analysis import average_options, build_estimator, chosen_r, load_analysis, prepare_folder
 from twinforest.cli.terminal import print_table, print_text, to_json
 from twinforest.core.export import write_csv, write_text
 from twinforest.validation.comparison import Comparison, Side, compare
@@ -27,7 +27,7 @@ def run(arguments: Namespace) -> int:
             estimator,
             analysis.X,
             reference=reference,
-            average_options={"target_sample": arguments.target_sample},
+            average_options=average_options(arguments, estimator),
             **analysis.fit_arguments,
         )
 

@@ -162,7 +162,12 @@ class BaseBart(Estimator):
 
     def _training_query(self, quantity: Any, rows: Any = slice(None)) -> Query:
         design = self._design
-        return Query(design.X[rows], np.broadcast_to(design.offset, len(design.X))[rows], quantity)
+        return Query(
+            design.X[rows],
+            np.broadcast_to(design.offset, len(design.X))[rows],
+            quantity,
+            np.arange(len(design.X))[rows],
+        )
 
     def _new_query(self, quantity: Any, X: Array | None, offset: Vector | None) -> Query:
         """X has every encoded column, or is None for the training rows."""

@@ -11,7 +11,7 @@ from twinforest.core.bart.base import BaseBart
 from twinforest.core.bart.data import check_bart_outcome
 from twinforest.core.bart.posterior import Query
 from twinforest.core.data import Sample, check_propensities, check_sample, select_rows
-from twinforest.core.messages import OverlapWarning, counted, warn
+from twinforest.core.forest.averages import warn_of_poor_overlap
 from twinforest.core.results import INTERVAL_COLUMNS, AverageEffect
 from twinforest.core.treatment import check_two_arms, rows_in_target
 from twinforest.core.typing import Array, Table, Vector
@@ -61,12 +61,8 @@ class BaseCausalBart(BaseBart):
         if model is not None:
             self.seed_ = model.seed_
             self.departures_ = tuple(sorted({*self.departures_, *model.departures_}))
-        if w_hat is not None and (extreme := np.count_nonzero(np.minimum(w_hat, 1 - w_hat) <= _POOR_OVERLAP)):
-            warn(
-                f"Poor overlap: w_hat is within {_POOR_OVERLAP} of 0 or 1 in {counted(extreme)}, whose effects "
-                "rest on extrapolation.",
-                OverlapWarning,
-            )
+        if w_hat is not None:
+            warn_of_poor_overlap(w_hat, _POOR_OVERLAP)
         return self
 
     def predict(self, X: Table | None = None, *, w_hat: Vector | None = None, offset: Vector | None = None) -> Array:
@@ -93,11 +89,15 @@ class BaseCausalBart(BaseBart):
         """The mean effect over "all", the "treated" or the "control" training rows, taken within each draw."""
         posterior, level = self._fitted, settings.confidence_level(level)
         rows = select_rows(self._sample, subset)
-        rows = rows_in_target(rows[self._counted_rows()[rows]], self._design.X[:, -1], target_sample)
+        rows = rows_in_target(rows[self._counted_rows()[rows]], self._treatment, target_sample)
         estimate, spread, lower, upper = posterior.average(self._training_query("effect", rows), level)[1].tolist()
         return AverageEffect(
             estimate, spread, lower, upper, level, target_sample, "posterior", self.treated_, self.departures_
         )
+
+    @property
+    def _treatment(self) -> Array:
+        return self._design.X[:, -1]
 
     def _new_bart(self) -> Any:
         raise NotImplementedError

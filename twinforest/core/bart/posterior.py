@@ -13,6 +13,8 @@ class Query:
     offset: Array
     quantity: Literal["latent", "mean", "effect"]
     """"mean" is a probability under probit. "effect" is its change as the last column goes from 0 to 1."""
+    rows: Array | None = None
+    """The points' positions, if they are training rows as they were."""
 
 
 class Posterior(Protocol):

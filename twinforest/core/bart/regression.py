@@ -79,7 +79,7 @@ class BaseRegressionBart(RegressorMixin, BaseBart):
         summaries = []
         for encoded in described.encode(settings_to_try):
             X[:, block] = encoded
-            summaries.append(posterior.average(replace(query, X=X[:, self._design.kept]), level)[1])
+            summaries.append(posterior.average(replace(query, X=X[:, self._design.kept], rows=None), level)[1])
         return pd.DataFrame(summaries, pd.Index(settings_to_try, name=described.name), INTERVAL_COLUMNS)
 
     def _average_trace(self) -> dict[str, Array]:

@@ -8,7 +8,6 @@ from twinforest.core import settings
 from twinforest.core.data import Sample, select_rows
 from twinforest.core.messages import OverlapWarning, counted, warn
 from twinforest.core.tables import as_series
-from twinforest.core.treatment import Treatment
 from twinforest.core.typing import Array, Vector
 from twinforest.core.vectors import check_numbers
 
@@ -20,7 +19,8 @@ _POOR_OVERLAP = 0.05
 class ScoreRequest:
     rows: Array
     debiasing_weights: Array | None
-    """One for each of `rows`."""
+    compliance_score: Array | None
+    """These two have a value for each of `rows`."""
     num_trees_for_weights: int
 
 
@@ -32,15 +32,19 @@ class AverageRequest:
 
 
 def check_score_request(
-    sample: Sample, subset: Vector | None, debiasing_weights: Vector | None, num_trees_for_weights: int
+    sample: Sample, subset: Vector | None, per_row: dict[str, Vector | None], num_trees: int
 ) -> ScoreRequest:
     rows = select_rows(sample, subset)
-    if debiasing_weights is not None:
-        sample.check_alignment(debiasing_weights=debiasing_weights)
-        given = as_series(debiasing_weights, "debiasing_weights")
-        given = given.iloc[rows] if len(given) == sample.num_rows else given
-        debiasing_weights = check_numbers(given, "debiasing_weights", len(rows))
-    return ScoreRequest(rows, debiasing_weights, settings.whole_number("num_trees_for_weights", num_trees_for_weights))
+
+    def on_rows(name: str) -> Array | None:
+        if per_row[name] is None:
+            return None
+        sample.check_alignment(**{name: per_row[name]})
+        given = as_series(per_row[name], name)
+        return check_numbers(given.iloc[rows] if len(given) == sample.num_rows else given, name, len(rows))
+
+    num_trees = settings.whole_number("num_trees_for_weights", num_trees)
+    return ScoreRequest(rows, on_rows("debiasing_weights"), on_rows("compliance_score"), num_trees)
 
 
 def check_average_request(
@@ -48,7 +52,7 @@ def check_average_request(
     method: str,
     scoring: ScoreRequest,
     sample: Sample,
-    treatment: Treatment,
+    binary_w: Array | None,
     w_hat: Array,
     match_r: bool,
 ) -> AverageRequest:
@@ -57,15 +61,15 @@ def check_average_request(
         settings.one_of("method", method, ("AIPW", "TMLE")),
         scoring,
     )
-    _check_method(request, sample, treatment)
+    _check_method(request, sample, binary_w is not None)
     if not match_r:
         _refuse_ignored_arguments(request)
     weighted_rows = require_two_units(sample, scoring.rows)
-    if treatment.is_binary:
-        _require_both_arms(treatment.values[weighted_rows])
+    if binary_w is not None:
+        _require_both_arms(binary_w[weighted_rows])
         if target_sample != "overlap" and not (_averages_scores(request) and scoring.debiasing_weights is not None):
-            refuse_certain_arms(w_hat[scoring.rows], target_sample)
-            _warn_of_poor_overlap(w_hat[scoring.rows], target_sample)
+            refuse_certain_arms(w_hat[scoring.rows], target_sample, 'Use target_sample="overlap", or')
+            _advise_on_overlap(w_hat[scoring.rows], target_sample)
     return request
 
 
@@ -81,13 +85,13 @@ def require_two_units(sample: Sample, rows: Array) -> Array:
     return weighted_rows
 
 
-def refuse_certain_arms(w_hat: Array, target_sample: str = "all") -> None:
+def refuse_certain_arms(w_hat: Array, target_sample: str = "all", advice: str = "Use") -> None:
     """The effect on the treated never divides by a propensity of 0, nor that on the controls by 1 - 1."""
     certain = ((w_hat <= 0) & (target_sample != "treated")) | ((w_hat >= 1) & (target_sample != "control"))
     if certain.any():
         raise ValueError(
             f"The propensity w_hat is 0 or 1 in {counted(certain.sum())}, so their effect cannot be "
-            'estimated. Use target_sample="overlap", or a subset without those rows.'
+            f"estimated. {advice} a subset without those rows."
         )
 
 
@@ -95,10 +99,10 @@ def _averages_scores(request: AverageRequest) -> bool:
     return request.target_sample == "all" and request.method == "AIPW"
 
 
-def _check_method(request: AverageRequest, sample: Sample, treatment: Treatment) -> None:
+def _check_method(request: AverageRequest, sample: Sample, is_binary: bool) -> None:
     if request.method == "TMLE" and (sample.clusters is not None or sample.weights is not None):
         raise ValueError('method="TMLE" does not support clusters or sample weights. Use method="AIPW".')
-    if not treatment.is_binary and request.target_sample != "overlap" and not _averages_scores(request):
+    if not is_binary and request.target_sample != "overlap" and not _averages_scores(request):
         raise ValueError(
             f"target_sample={request.target_sample!r} with method={request.method!r} needs a binary "
             'treatment. For a continuous one use method="AIPW" with target_sample="all" or "overlap".'
@@ -123,7 +127,15 @@ def _require_both_arms(w: Array) -> None:
         )
 
 
-def _warn_of_poor_overlap(w_hat: Array, target_sample: str) -> None:
+def warn_of_poor_overlap(w_hat: Array, limit: float) -> None:
+    if extreme := np.count_nonzero(np.minimum(w_hat, 1 - w_hat) <= limit):
+        warn(
+            f"Poor overlap: w_hat is within {limit} of 0 or 1 in {counted(extreme)}, so results may be unstable.",
+            OverlapWarning,
+        )
+
+
+def _advise_on_overlap(w_hat: Array, target_sample: str) -> None:
     low, high = w_hat <= _POOR_OVERLAP, w_hat >= 1 - _POOR_OVERLAP
     if not (low.any() or high.any()):
         return

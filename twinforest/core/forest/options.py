@@ -70,8 +70,8 @@ def check_options(given: dict[str, Any], sample: Sample) -> ForestOptions:
         honesty_fraction=settings.number_in("honesty_fraction", given["honesty_fraction"], 0, 1),
         honesty_prune_leaves=settings.flag("honesty_prune_leaves", given["honesty_prune_leaves"]),
         alpha=settings.number_in("alpha", given["alpha"], 0, 0.5, "[]"),
-        imbalance_penalty=settings.number_in("imbalance_penalty", given["imbalance_penalty"], 0, math.inf, "[)"),
-        ci_group_size=settings.whole_number("ci_group_size", given["ci_group_size"]),
+        imbalance_penalty=settings.number_in("imbalance_penalty", given.get("imbalance_penalty", 0), 0, math.inf, "[)"),
+        ci_group_size=settings.whole_number("ci_group_size", given.get("ci_group_size", 1)),
         seed=settings.forest_seed(given["seed"]),
     )
     _check_combinations(options, sample)
@@ -92,7 +92,7 @@ def _check_combinations(options: ForestOptions, sample: Sample) -> None:
         raise ValueError("sample_weight cannot be combined with equalize_cluster_weights=True. Drop one.")
 
 
-def check_sample_size(options: ForestOptions, sample: Sample, needs_out_of_bag: bool) -> None:
+def check_sample_size(options: ForestOptions, sample: Any, needs_out_of_bag: bool) -> None:
     """Refuse data too small for each tree to have rows to grow on, to estimate with, and to leave out."""
     share = min(options.honesty_fraction, 1 - options.honesty_fraction) if options.honesty else 1
     if sample.num_rows * options.sample_fraction * share < 1:

@@ -12,7 +12,7 @@ import numpy as np
 from twinforest.core.typing import Array
 from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import helper, inlined
-from twinforest.native.jit.lanes import LANES, count_bits, lane, load, multiply_add, spread, store
+from twinforest.native.jit.lanes import LANES, count_bits, load, multiply_add, spread, store, sum_lanes
 
 ROWS_PER_BLOCK = 64 * LANES
 _ROWS_PER_STEP = 4 * LANES
@@ -79,12 +79,6 @@ def sum_shared(sets: RowSets, first: int, second: int, values: Array) -> float:
         shared = sets.bytes[np.uint64(first), byte] & sets.bytes[np.uint64(second), byte]
         total = multiply_add(load(values, byte * LANES), load(sets.indicators, shared * LANES), total)
     return sum_lanes(total)
-
-
-@inlined
-def sum_lanes(lanes: Any) -> float:
-    lower = (lane(lanes, 0) + lane(lanes, 4)) + (lane(lanes, 2) + lane(lanes, 6))
-    return lower + ((lane(lanes, 1) + lane(lanes, 5)) + (lane(lanes, 3) + lane(lanes, 7)))
 
 
 @inlined

@@ -12,11 +12,11 @@ import numpy as np
 
 from twinforest.core.typing import Array
 from twinforest.native.bart.moves import Proposal, propose
-from twinforest.native.bart.rowsets import RowSets, add_and_sum, count_shared, divide, sum_lanes, sum_shared
+from twinforest.native.bart.rowsets import RowSets, add_and_sum, count_shared, divide, sum_shared
 from twinforest.native.bart.state import Chain, Model, Rows
 from twinforest.native.bart.trees import LEAF, at, copy_with_gap
 from twinforest.native.jit.compiler import helper, inlined
-from twinforest.native.jit.lanes import LANES, load, store
+from twinforest.native.jit.lanes import LANES, load, store, sum_lanes
 from twinforest.native.random.mt32 import uniform
 from twinforest.native.random.variates import normal
 

@@ -36,6 +36,10 @@ class RankedCovariates:
     def spans(self) -> Array:
         return np.diff(self.starts)
 
+    def restore(self, columns: Array) -> Array:
+        """The values of these columns, which must have none missing."""
+        return np.ascontiguousarray(self.values[self.starts[columns] + self.ranks[:, columns] - 1])
+
     def rank_new_rows(self, X: Array) -> Array:
         """Ranks such that a value is at most a training value exactly when its rank is at most that one's."""
         ranks = np.empty(X.shape, np.uint32)

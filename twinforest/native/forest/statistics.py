@@ -71,3 +71,13 @@ def gather_statistics(source: Array, rows: Array, statistics: Array, totals: Arr
             store(statistics, place * width + block, values)
             total += values
         store(totals, block, total)
+
+
+@helper
+def sum_statistics(statistics: Array, totals: Array) -> None:
+    width = statistics.shape[1]
+    for block in range(0, width, LANES):
+        total = spread(0.0)
+        for place in range(len(statistics)):
+            total += load(statistics, place * width + block)
+        store(totals, block, total)

@@ -1,10 +1,12 @@
 """Growing a whole forest: groups of trees, each from its own seed, on several threads."""
 
+import copy
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from twinforest.core.data import Sample
 from twinforest.core.forest.options import ForestOptions
 from twinforest.core.machine import require_memory
 from twinforest.core.messages import counted
@@ -22,11 +24,13 @@ from twinforest.native.forest.sampling import (
     new_subsample,
     plan_sampling,
 )
+from twinforest.native.forest.summaries.base import Summary
 from twinforest.native.forest.tree import SPLIT_FIELDS
 from twinforest.native.forest.trees import Trees, join_trees
+from twinforest.native.inference.observations import Weighted, observation_weights
 from twinforest.native.jit.compiler import kernel
 from twinforest.native.parallel import per_thread, run_tasks, split_evenly
-from twinforest.native.random.mt64 import new_generator, seed_generator
+from twinforest.native.random.mt64 import new_generator, seed_generator, words_drawn
 
 # A task of this many rows × candidates × trees takes some tens of milliseconds.
 _WORK_PER_TASK = 500_000
@@ -38,8 +42,25 @@ class TrainingRows:
     weights: Array | None
     clusters: Array | None
 
+    @classmethod
+    def of(cls, sample: Sample) -> Self:
+        return cls(RankedCovariates.of(sample.X), sample.weights, sample.clusters)
+
     def __len__(self) -> int:
         return len(self.covariates.ranks)
+
+    @property
+    def num_rows(self) -> int:
+        return len(self)
+
+    @property
+    def num_units(self) -> int:
+        return len(self) if self.clusters is None else int(self.clusters.max()) + 1
+
+    def weighted(self, options: ForestOptions, rows: Any) -> Weighted:
+        """How these rows count in an average."""
+        weights = observation_weights(len(self), self.weights, self.clusters, options.equalize_cluster_weights)
+        return Weighted(weights[rows], None if self.clusters is None else self.clusters[rows])
 
 
 @dataclass(frozen=True)
@@ -49,12 +70,10 @@ class Recipe:
     labelling: Any
     rule: Any
     statistics: Array
-    contributions: Array
-    """rows × summary: what each estimation row adds to its leaf."""
+    summary: Summary
+    weights: Array
     num_responses: int
     """How many columns grf's training matrix has besides covariates and weights."""
-    rows_per_leaf: float
-    """A low guess, for the memory check."""
 
 
 class _Job(NamedTuple):
@@ -74,15 +93,17 @@ class _Workspace(NamedTuple):
 def train(rows: TrainingRows, recipe: Recipe, options: ForestOptions, description: str) -> Trees:
     ranks = rows.covariates.ranks
     sampling = plan_sampling(options, len(rows), rows.clusters)
-    _check_memory(len(rows), recipe, options)
+    contributions = recipe.summary.contributions(recipe.weights)
+    _check_memory(contributions, options)
     candidates = plan_candidates(options.mtry, ranks.shape[1], recipe.num_responses + (rows.weights is not None))
     growth = Growth(ranks, rows.covariates.spans, recipe.statistics, candidates, options.min_node_size)
-    job = _Job(growth, sampling, recipe.contributions, options.honesty_prune_leaves)
+    job = _Job(growth, sampling, contributions, options.honesty_prune_leaves)
+    steps = per_thread(lambda: copy.deepcopy((recipe.labelling, recipe.rule)))  # They may hold working space.
     workspace = per_thread(lambda: _new_workspace(job))
 
     def grow(groups: range) -> Trees:
         trees = _room_for_trees(job, len(groups) * sampling.trees_per_group)
-        _grow_groups(job, recipe.labelling, recipe.rule, options.seed + groups.start, workspace(), trees)
+        _grow_groups(job, *steps(), options.seed + groups.start, workspace(), trees)
         used = trees.starts[-1]
         return trees._replace(splits=trees.splits[:used].copy(), leaves=trees.leaves[: used + trees.num_trees].copy())
 
@@ -93,10 +114,11 @@ def train(rows: TrainingRows, recipe: Recipe, options: ForestOptions, descriptio
     return join_trees(run_tasks(grow, tasks, options.num_threads, description))
 
 
-def _check_memory(num_rows: int, recipe: Recipe, options: ForestOptions) -> None:
+def _check_memory(contributions: Array, options: ForestOptions) -> None:
+    num_rows, width = contributions.shape
     growing_rows = num_rows * options.sample_fraction * (options.honesty_fraction if options.honesty else 1)
-    bytes_per_leaf = 4 * SPLIT_FIELDS + 8 * recipe.contributions.shape[1]
-    per_tree = (1 + growing_rows / recipe.rows_per_leaf) * bytes_per_leaf + num_rows / 8
+    bytes_per_leaf = 4 * SPLIT_FIELDS + 8 * width
+    per_tree = (1 + growing_rows / (4 * max(1, options.min_node_size))) * bytes_per_leaf + num_rows / 8
     require_memory(
         2 * options.trees_grown * per_tree,  # Joining the tasks' trees briefly holds them twice.
         f"A forest of {counted(options.trees_grown, 'tree')} on {counted(num_rows)}",
@@ -120,6 +142,7 @@ def _room_for_trees(job: _Job, num_trees: int) -> Trees:
         np.empty((most_leaves, job.contributions.shape[1])),
         np.zeros(num_trees + 1, np.int64),
         np.zeros((num_trees, -(-len(job.contributions) // 8)), np.uint8),
+        np.empty((num_trees, 2), np.int64),
     )
 
 
@@ -131,6 +154,7 @@ def _grow_groups(job: _Job, labelling: Any, rule: Any, first_seed: int, workspac
         if place_in_group == 0:
             seed_generator(generator, (first_seed + group) & 0xFFFFFFFF)
             draw_group_units(generator, subsample)
+        trees.origins[tree, 0], trees.origins[tree, 1] = (first_seed + group) & 0xFFFFFFFF, words_drawn(generator)
         num_growing, num_rows = draw_tree_rows(generator, job.sampling, subsample)
         mark_in_bag(job.sampling, subsample, trees.in_bag[tree])
 

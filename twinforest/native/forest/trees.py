@@ -19,6 +19,8 @@ class Trees(NamedTuple):
     starts: Array
     in_bag: Array
     """trees × rows, as bits, lowest first."""
+    origins: Array
+    """trees × 2: the seed of the tree's group, and how many words its generator had given before the tree."""
 
     @property
     def num_trees(self) -> int:
@@ -34,6 +36,7 @@ def join_trees(parts: Sequence[Trees]) -> Trees:
         np.concatenate([*leaves, np.zeros((LANES, leaves[0].shape[1]))]),
         starts,
         np.concatenate([part.in_bag for part in parts]),
+        np.concatenate([part.origins for part in parts]),
     )
 
 

@@ -5,32 +5,33 @@ Scales are powers of two, so converting to them and back changes no bit.
 
 import math
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
 from twinforest.core.departures import Departure
 from twinforest.core.typing import Array
 
-Values = TypeVar("Values", float, Array)
-
 _SMALLEST_SCALE = 2.0**-10
 _LARGEST_SCALE = 2.0**100
 _LARGEST_OFFSET = 1e6
+_SMALLEST_LOG_DETERMINANT = -16
+_ROWS_IN_A_NODE = 16
 
 
 @dataclass(frozen=True)
 class Units:
     """A forest sees (value - offset) / scale."""
 
-    offset: float = 0.0
+    offset: float | tuple[float, ...] = 0.0
+    """One for each column, if there are several."""
     scale: float = 1.0
 
     def apply(self, values: Array) -> Array:
-        return values if self == Units() else (values - self.offset) / self.scale
+        return values if self == Units() else (values - np.array(self.offset)) / self.scale
 
-    def restore(self, values: Values) -> Values:
-        return values if self == Units() else values * self.scale + self.offset
+    def restore(self, values: Array) -> Array:
+        return values if self == Units() else values * self.scale + np.array(self.offset)
 
 
 def standard_deviation(values: Array) -> float:
@@ -53,14 +54,48 @@ def units_for(values: Array, weights: Array | None, rescale: bool = False) -> Un
     )
 
 
-def units_for_weights(weights: Array | None) -> Units:
-    typical = 1.0 if weights is None else float(weights[weights > 0].mean())
-    return Units(scale=_power_of_two(typical)) if is_extreme(typical) else Units()
+def common_units(columns: Array, weights: Array | None, rescale: bool = False) -> Units:
+    """One scale for all columns, since their relative sizes decide the splits. The widest sets it."""
+    each = [units_for(column, weights, rescale) for column in columns.T]
+    widest = each[int(np.argmax([standard_deviation(column) for column in columns.T]))]
+    offsets = tuple(float(np.sum(units.offset)) for units in each)
+    return Units(offsets if any(offsets) else 0.0, widest.scale)
 
 
-def departures_of(*all_units: Units) -> set[Departure]:
+def effect_units(y: Array, w: Array, weights: Array | None) -> tuple[Units, Units]:
+    # Effects can be tiny though y and w are ordinary, as with a probability per dollar.
+    used = slice(None) if weights is None else weights > 0
+    w_spread = standard_deviation(w[used])
+    rescale = w_spread > 0 and is_extreme(standard_deviation(y[used]) / w_spread)
+    return units_for(y, weights, rescale), units_for(w, weights, rescale)
+
+
+def coefficient_units(y: Array, w: Array, weights: Array | None) -> tuple[Units, Units, Units]:
+    """Also the weights' units. grf's threshold is on a determinant, which several mildly small scales can reach."""
+    typical = _typical(weights)
+    log_spreads = np.log2([standard_deviation(column) or 1.0 for column in w.T])
+    if _SMALLEST_LOG_DETERMINANT < np.sum(2 * log_spreads + np.log2(_ROWS_IN_A_NODE * typical)) < 500:
+        return common_units(y, weights), Units(), Units()
+    return (
+        common_units(y, weights),
+        Units(scale=_power_of_two(2 ** log_spreads.mean())),
+        Units(scale=_power_of_two(typical)),
+    )
+
+
+def working_weights(rows: Any, match_r: bool) -> tuple[Array, Units]:
+    typical = _typical(rows.weights)
+    units = Units(scale=_power_of_two(typical)) if is_extreme(typical) and not match_r else Units()
+    return np.ones(len(rows)) if rows.weights is None else units.apply(rows.weights), units
+
+
+def departures_of(*all_units: Units) -> tuple[Departure, ...]:
     rescaled = {Departure.UNITS for units in all_units if units.scale != 1}
-    return rescaled | {Departure.OFFSET for units in all_units if units.offset}
+    return tuple(sorted(rescaled | {Departure.OFFSET for units in all_units if units.offset}))
+
+
+def _typical(weights: Array | None) -> float:
+    return 1.0 if weights is None else float(weights[weights > 0].mean())
 
 
 def _power_of_two(size: float) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from twinforest.core.typing import Array
 from twinforest.native.forest.leaves import LEAF_WEIGHT
-from twinforest.native.forest.summaries.base import excess_term, tree_score
+from twinforest.native.forest.summaries.base import excess_term
 from twinforest.native.forest.tree import Router, new_router, route_rows
 from twinforest.native.forest.trees import Trees
 from twinforest.native.jit.arrays import aligned_zeros
@@ -76,36 +76,9 @@ def _list_eligible(in_bag: Array, first_row: int, points: Array) -> int:
 
 
 @kernel
-def add_group_scores(
-    summary: Any, leaves: Array, reached: Array, solutions: Array, group_size: int, sums: Array
-) -> None:
-    """Over the groups whose trees all vote, add to each point's row of `sums`:
-    1, the squared mean of the trees' scores, and the mean of their squares.
-    """
-    share = 1 / group_size
-    for first_tree in range(0, len(reached), group_size):
-        for point in range(len(solutions)):
-            total = squares = 0.0
-            complete = True
-            for tree in range(first_tree, first_tree + group_size):
-                leaf = leaves[reached[np.uint64(tree), point]]
-                score = tree_score(summary, solutions[point], leaf)
-                total += score
-                squares += score * score
-                complete &= leaf[LEAF_WEIGHT] > 0
-            # Multiplying by the flag avoids a branch that is unpredictable out of bag.
-            counted = share * complete
-            sums[point, 0] += complete
-            sums[point, 1] += total * total * share * counted
-            sums[point, 2] += squares * counted
-
-
-@kernel
-def add_excess_errors(
-    summary: Any, leaves: Array, votes: Votes, solutions: Array, first_row: int, excess: Array
-) -> None:
+def add_excess_errors(summary: Any, leaves: Array, votes: Votes, first_row: int, excess: Array) -> None:
     for tree in range(len(votes.leaves)):
-        for point in range(len(solutions)):
+        for point in range(len(excess)):
             leaf = leaves[votes.leaves[tree, point]]
             if leaf[LEAF_WEIGHT] > 0:
-                excess[point] += excess_term(summary, solutions[point], leaf, votes.counts[point], first_row + point)
+                excess[point] += excess_term(summary, votes.means[point], leaf, votes.counts[point], first_row + point)

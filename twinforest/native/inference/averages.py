@@ -7,7 +7,7 @@ import numpy as np
 from twinforest.core.departures import Departure
 from twinforest.core.typing import Array
 from twinforest.native.inference.least_squares import robust_fit
-from twinforest.native.inference.observations import Observations, sum_by_unit
+from twinforest.native.inference.observations import Observations, Weighted, sum_by_unit
 
 
 class Average(NamedTuple):
@@ -16,7 +16,7 @@ class Average(NamedTuple):
     departures: tuple[Departure, ...] = ()
 
 
-def of_scores(rows: Observations, scores: Array) -> Average:
+def of_scores(rows: Weighted, scores: Array) -> Average:
     estimate = np.average(scores, weights=rows.weights)
     return Average(estimate, np.sqrt(_variance_of_mean(rows, scores - estimate)))
 
@@ -84,7 +84,7 @@ def _plug_in(rows: Observations, target: Array) -> tuple[float, float]:
     return mean, np.sum((shares * (rows.effects[target] - mean)) ** 2)
 
 
-def _variance_of_mean(rows: Observations, deviations: Array) -> float:
+def _variance_of_mean(rows: Weighted, deviations: Array) -> float:
     num_units = np.count_nonzero(sum_by_unit(rows.weights, rows.clusters))
     unit_sums = sum_by_unit(rows.weights * deviations, rows.clusters) / rows.weights.sum()
     return num_units / (num_units - 1) * np.sum(unit_sums**2)

@@ -25,11 +25,12 @@ def independent_columns(design: Array) -> tuple[list[int], Array]:
 
 
 def robust_fit(
-    design: Array, response: Array, weights: Array, clusters: Array | None, kind: str
+    design: Array, response: Array, weights: Array, clusters: Array | None, kind: str, by_term: bool = False
 ) -> tuple[Array, Array]:
     """Coefficients and their covariance, of the kind "HC0" to "HC3" or "classical". NaN if there are none.
 
-    Rows of weight 0 are handled as sandwich does, wrongly. Leave them out for the right answer.
+    Rows of weight 0 are handled as sandwich does, wrongly. Leave them out for the right answer. `by_term` chooses
+    how vcovCL misplaces their leverages over how vcovHC does.
     """
     num_rows, num_terms = design.shape
     root = np.sqrt(weights)
@@ -50,7 +51,9 @@ def robust_fit(
     scores = sum_by_unit(design * pulls[:, None], clusters)
     if power and len(scores) == num_rows:
         leverages = np.sum(orthonormal**2, axis=1)[weights > 0]
-        scores = design * pulls[:, None] / (1 - np.resize(leverages, design.shape[::-1]).T) ** power
+        scores = (
+            design * pulls[:, None] / (1 - np.resize(leverages, (num_terms if by_term else 1, num_rows)).T) ** power
+        )
     elif power and clusters is not None:
         scores = _scores_without_leverage(design @ inverse, weights, pulls, clusters, power) @ triangle
     factor = np.mean(weights > 0) ** 2

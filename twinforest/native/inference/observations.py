@@ -8,14 +8,18 @@ from twinforest.core.typing import Array
 
 
 @dataclass(frozen=True)
-class Observations:
+class Weighted:
+    weights: Array
+    clusters: Array | None
+
+
+@dataclass(frozen=True)
+class Observations(Weighted):
     centred_y: Array
     w: Array
     w_hat: Array
     effects: Array
     """Out of bag."""
-    weights: Array
-    clusters: Array | None
 
     @property
     def centred_w(self) -> Array:

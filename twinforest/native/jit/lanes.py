@@ -104,11 +104,18 @@ def spread(_: Any, scalar: Any) -> Any:
 
 
 @intrinsic
-def lane(_: Any, lanes: Any, position: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.extract_element(*arguments)
+def sum_lanes(_: Any, lanes: Any) -> Any:
+    """By halves, so the result is the same at any processor's width."""
 
-    return lanes.dtype(lanes, position), generate
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        total = arguments[0]
+        for half in (4, 2, 1):
+            total = builder.fadd(
+                total, builder.shuffle_vector(total, total, _positions(place ^ half for place in range(LANES)))
+            )
+        return builder.extract_element(total, ir.IntType(32)(0))
+
+    return lanes.dtype(lanes), generate
 
 
 @intrinsic

@@ -1,6 +1,6 @@
 """MT19937-64 (Nishimura 2000), and the uniform draws that grf makes from it.
 
-A generator is one uint64 array: the state, a block of finished outputs, and the position in that block.
+A generator is one uint64 array: the state, a block of finished outputs, the position in it, and the block's number.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ from twinforest.native.jit.compiler import helper, inlined
 _WORDS = 312
 _MIDDLE = 156
 _POSITION = 2 * _WORDS
+_BLOCKS = _POSITION + 1
 _LOW_BITS = np.uint64(2**31 - 1)
 _HIGH_BITS = np.uint64(2**64 - 2**31)
 _TWIST = np.uint64(0xB5026F5AA96619E9)
@@ -18,7 +19,7 @@ _ONE = np.uint64(1)
 
 
 def new_generator() -> Array:
-    return np.zeros(_POSITION + 1, np.uint64)
+    return np.zeros(_BLOCKS + 1, np.uint64)
 
 
 @helper
@@ -27,7 +28,12 @@ def seed_generator(generator: Array, seed: int) -> None:
     for index in range(_WORDS):
         generator[index] = word
         word = np.uint64(6364136223846793005) * (word ^ (word >> np.uint64(62))) + np.uint64(index + 1)
-    generator[_POSITION] = _WORDS
+    generator[_POSITION], generator[_BLOCKS] = _WORDS, 0
+
+
+@inlined
+def words_drawn(generator: Array) -> int:
+    return int((np.int64(generator[_BLOCKS]) - 1) * _WORDS + np.int64(generator[_POSITION]))
 
 
 @inlined
@@ -51,6 +57,7 @@ def _refill(generator: Array) -> None:
         word ^= (word << np.uint64(37)) & np.uint64(0xFFF7EEE000000000)
         generator[_WORDS + index] = word ^ (word >> np.uint64(43))
     generator[_POSITION] = 0
+    generator[_BLOCKS] += _ONE
 
 
 @inlined

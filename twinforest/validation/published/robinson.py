@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from twinforest.native.forest.regression import RegressionForest
+from twinforest.native.forest.kinds.regression import RegressionForest
 from twinforest.native.partially_linear import PartiallyLinear
 from twinforest.validation.designs import Dataset, Design
 from twinforest.validation.published.parts import Part, Run

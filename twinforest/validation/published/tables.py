@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from twinforest.native.forest.causal import CausalForest
+from twinforest.native.forest.kinds.causal import CausalForest
 from twinforest.native.forest.subsampled.estimators import DoubleSampleForest, PropensityForest
 from twinforest.native.neighbours import CausalKNN
 from twinforest.validation.designs import design
@@ -42,7 +42,7 @@ def reproduce_table(number: int, run: Run) -> Part:
     experiment, dimensions = _EXPERIMENTS[number], reported.dimensions(number)
     dimensions = [dimensions[0], dimensions[-1]] if run.quick else dimensions
     sizes = {"n": experiment.rows, "test_points": experiment.test_points}
-    designs = [design(experiment.kind, p=p, fresh_points=True, name=f"d={p}", **sizes) for p in dimensions]  # type: ignore[arg-type]
+    designs = [design(experiment.kind, p=p, fresh_points=True, name=f"d={p}", **sizes) for p in dimensions]
     published = {
         "forest": experiment.forest,
         "BART": published_bart(experiment.bart_trees),

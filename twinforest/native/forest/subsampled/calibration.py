@@ -1,7 +1,7 @@
 """Empirical Bayes for jackknife variances, which are noisy and can be negative (Efron 2014, g-modelling)."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import optimize, special
@@ -17,6 +17,17 @@ _FLAT_SHARE = 0.1
 _LOWEST_SCORE = -30
 
 
+class NoisyVariances(NamedTuple):
+    values: Array
+    noise: float
+
+    @classmethod
+    def of(cls, variances: Array, from_half: Array, share: float) -> Self:
+        """`from_half` are the same points' variances from a `share` of the trees."""
+        factor, unit = (share**2 + (1 - share) ** 2) / (2 * (1 - share) ** 2), np.abs(variances).max() or 1.0
+        return cls(variances, unit * np.sqrt(factor * np.mean(((from_half - variances) / unit) ** 2)))
+
+
 @dataclass(frozen=True)
 class Calibration:
     """A prior density, constant in each cell of [0, `top`]. Its flat part goes on above, so nothing is capped."""
@@ -26,20 +37,19 @@ class Calibration:
     prior: Array
 
     @classmethod
-    def fit(cls, variances: Array, from_half: Array, share: float) -> Self:
-        """`from_half` are the same points' variances from a `share` of the trees."""
-        factor = (share**2 + (1 - share) ** 2) / (2 * (1 - share) ** 2)
-        unit = np.abs(variances).max() or 1.0
-        noise = unit * np.sqrt(factor * np.mean(((from_half - variances) / unit) ** 2))
-        spread = max(unit * (variances / unit).std(ddof=1), noise / 100)
-        top = max(variances.max() + 2 * spread, spread)
-        if not noise:
+    def fit(cls, typical: NoisyVariances, sample: NoisyVariances) -> Self:
+        """`typical` sets the grid and the noise of what is to be calibrated, and `sample` the prior's shape."""
+        unit = np.abs(typical.values).max() or 1.0
+        spread = max(unit * (typical.values / unit).std(ddof=1), typical.noise / 100)
+        top, noise = max(typical.values.max() + 2 * spread, spread), typical.noise
+        if not (noise and sample.noise):
             return cls(top, 0.0, np.empty(0))
-        likelihoods = -np.diff(special.ndtr(_scores(variances, noise, top)), axis=1)
+        above_edges = special.ndtr(_scores(sample.values, sample.noise, top))
+        likelihoods, beyond = -np.diff(above_edges, axis=1), above_edges[:, -1] * _FLAT_SHARE / _CELLS
 
         def loss(shape: Array) -> tuple[float, Array]:
             smooth = (1 - _FLAT_SHARE) * special.softmax(_FEATURES @ shape)
-            evidence = np.einsum("ij,j->i", likelihoods, smooth + _FLAT_SHARE / _CELLS)
+            evidence = np.einsum("ij,j->i", likelihoods, smooth + _FLAT_SHARE / _CELLS) + beyond
             pull = smooth * np.einsum("ij,i->j", likelihoods, 1 / evidence)
             return -np.log(evidence).sum(), -pull @ (_FEATURES - smooth @ _FEATURES / smooth.sum())
 

@@ -49,7 +49,7 @@ class _WagerAtheyForest(Estimator):
         rule, statistics, procedure = self._procedure(outcome, treatment.values, size, per_arm)
         trees = train(sample.X, outcome, treatment.values, rule, statistics, procedure, num_trees, seed, threads)
         self._keep(SubsampledForest(trees, sample.X, size, seed, threads), sample, seed, ())
-        self._w, self.treated_, self.sample_size_ = treatment.values, treatment.treated, size
+        self._treatment, self.treated_, self.sample_size_ = treatment.values, treatment.treated, size
         if not len(trees.splits):
             warn(
                 f"No tree could split its {counted(size)}, so all rows get one effect. Raise sample_size.",
@@ -78,7 +78,7 @@ class _WagerAtheyForest(Estimator):
     ) -> AverageEffect:
         """The mean effect over "all", the "treated" or the "control" training rows, taken within each tree first."""
         forest, level = self._fitted, settings.confidence_level(level)
-        rows = rows_in_target(select_rows(self._sample, subset), self._w, target_sample)
+        rows = rows_in_target(select_rows(self._sample, subset), self._treatment, target_sample)
         estimate, variance = forest.average(self._sample.X[rows])
         details = {"target_sample": target_sample, "method": "jackknife", "treated": self.treated_}
         return AverageEffect.normal(estimate, np.sqrt(variance), level, **details)

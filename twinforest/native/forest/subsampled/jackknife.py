@@ -1,6 +1,7 @@
 """Each tree's prediction, and the infinitesimal jackknife over them (Wager, Hastie & Efron 2014)."""
 
 import itertools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,59 +64,73 @@ class Jackknife(NamedTuple):
     corrections: Array
 
 
-def jackknife(predictions: Array, in_bag: Array, sample_size: int, tree_counts: list[int]) -> list[Jackknife]:
-    """From the first so many trees, for each of the rising `tree_counts`."""
-    num_rows, num_points = in_bag.shape[1], predictions.shape[1]
-    stages = [_trees_between(in_bag, *limits) for limits in itertools.pairwise([0, *tree_counts])]
-    draws = np.cumsum([np.bitwise_count(stage.view(np.uint64)).sum(axis=0) for _, stage in stages], axis=0, dtype=float)
+def jackknife(predictions: Array, in_bag: Array, sample_size: int, usable: Array | None = None) -> list[Jackknife]:
+    """From all trees. `usable`, trees × points, restricts each point to some of them; the result from the first
+    half of the trees then comes first, and each half is centred on its own mean.
+    """
+    (num_trees, num_points), num_rows = predictions.shape, in_bag.shape[1]
+    ends = [num_trees] if usable is None else [math.ceil(num_trees / 2), num_trees]
+    stages = [(start, end, _trees_between(in_bag, start, end)) for start, end in itertools.pairwise([0, *ends])]
     # Single precision doubles the speed of the sums, and its error is far below their Monte Carlo noise.
-    deviations, sums = (aligned_zeros((count, _POINTS), np.float32) for count in (len(predictions), num_rows))
+    deviations, sums = (aligned_zeros((count, _POINTS), np.float32) for count in (num_trees, num_rows))
     squares, spreads = np.empty((2, len(stages), num_points))
-    for start in range(0, num_points, _POINTS):
-        points = slice(start, start + _POINTS)
-        units = _centre(predictions[:, points], deviations)
+    for first in range(0, num_points, _POINTS):
+        points = slice(first, first + _POINTS)
+        centred = [
+            _centred(predictions[start:end, points], None if usable is None else usable[start:end, points])
+            for start, end, _ in stages
+        ]
+        units = np.ldexp(1.0, np.frexp(np.max([np.abs(part).max(axis=0) for part in centred], axis=0))[1])
         sums[:] = 0
-        for stage, (count, (first_tree, trees)) in enumerate(zip(tree_counts, stages, strict=True)):
-            _sum_over_own_trees(trees, deviations[first_tree:], sums)
-            moments = np.zeros((3, _POINTS))
-            _add_squares(deviations[:count], sums, draws[stage], moments)
-            squares[stage, points], spreads[stage, points] = moments[1:, : len(units)] * units**2
-    scale, found = (num_rows / (num_rows - sample_size)) ** 2, []
-    for count, square, spread, shares in zip(tree_counts, squares, spreads, draws / np.c_[tree_counts], strict=True):
-        corrections = scale * spread / count**2 * np.sum(shares * (1 - shares))
-        found.append(Jackknife(scale * square / count**2 - corrections, corrections))
+        for stage, (start, end, trees) in enumerate(stages):
+            np.divide(centred[stage], units, out=deviations[start:end, : len(units)], casting="same_kind")
+            _sum_over_own_trees(trees, deviations[start - start % 64 :], sums)
+            squares[stage, points], spreads[stage, points] = (
+                _squares(part)[: len(units)] * units**2 for part in (sums, deviations[:end])
+            )
+
+    scale, draws, found = (num_rows / (num_rows - sample_size)) ** 2, np.zeros(num_rows), []
+    for stage, (_, end, trees) in enumerate(stages):
+        draws += np.bitwise_count(trees.view(np.uint64)).sum(axis=0)
+        count = end if usable is None else np.maximum(usable[:end].sum(axis=0), 1)
+        corrections = scale * spreads[stage] / count**2 * np.sum(draws / end * (1 - draws / end))
+        found.append(Jackknife(scale * squares[stage] / count**2 - corrections, corrections))
     return found
 
 
-def _trees_between(in_bag: Array, start: int, end: int) -> tuple[int, Array]:
-    """The blocks that hold these trees, without the others, and the first block's first tree."""
+def out_of_bag(in_bag: Array, rows: Array, num_trees: int) -> Array:
+    """trees × rows."""
+    own_bytes = np.ascontiguousarray(in_bag[:, rows].T).view(np.uint8)
+    return np.unpackbits(own_bytes, axis=1, count=num_trees, bitorder="little").T == 0
+
+
+def _trees_between(in_bag: Array, start: int, end: int) -> Array:
+    """The blocks that hold these trees, without the others."""
     blocks = in_bag[start // 64 : -(-end // 64)].copy()
     blocks[0] &= -1 << start % 64
     if end % 64:
         blocks[-1] &= (1 << end % 64) - 1
-    return start - start % 64, blocks
+    return blocks
 
 
-def _centre(predictions: Array, deviations: Array) -> Array:
-    """Write deviations from the mean in units that suit single precision, and return those units."""
-    centred = predictions - mean_over_trees(predictions)
-    units = np.ldexp(1.0, np.frexp(np.abs(centred).max(axis=0))[1])
-    deviations[:, : len(units)] = centred / units
-    return units
+def _centred(predictions: Array, usable: Array | None) -> Array:
+    """A tree that does not count gets 0."""
+    if usable is None:
+        return predictions - mean_over_trees(predictions)
+    return (predictions - np.einsum("ij,ij->j", predictions, usable) / np.maximum(usable.sum(axis=0), 1)) * usable
+
+
+def _squares(values: Array) -> Array:
+    totals = np.zeros(_POINTS)
+    _add_squares(values, totals)
+    return totals
 
 
 @kernel
-def _add_squares(deviations: Array, sums: Array, draws: Array, moments: Array) -> None:
-    """Add up, for each point: these trees' mean, the rows' squared sums about it, and the trees' squares about it."""
-    for tree in range(len(deviations)):
+def _add_squares(values: Array, totals: Array) -> None:
+    for row in range(len(values)):
         for point in range(_POINTS):
-            moments[0, point] += deviations[tree, point] * (1 / len(deviations))
-    for row in range(len(sums)):
-        for point in range(_POINTS):
-            moments[1, point] += (sums[row, point] - draws[row] * moments[0, point]) ** 2
-    for tree in range(len(deviations)):
-        for point in range(_POINTS):
-            moments[2, point] += (deviations[tree, point] - moments[0, point]) ** 2
+            totals[point] += np.float64(values[row, point]) ** 2
 
 
 @inlined

@@ -1,16 +1,14 @@
-"""The causal forest's leaves: the moments of a regression of the outcome on the treatment."""
+"""Leaves that hold the moments of a regression on one treatment, with or without an instrument."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.forest.summaries.base import excess_term, tree_score
+from twinforest.native.forest.summaries.base import excess_term
 from twinforest.native.jit.compiler import implements, inlined
 
 _WEIGHT, _OUTCOME, _TREATMENT, _PRODUCT, _SQUARE = range(5)
-# A solution is these three, then the means.
-_EFFECT, _INTERCEPT, _DETERMINANT, _MEANS = range(4)
 
 
 class EffectSummary(NamedTuple):
@@ -21,15 +19,68 @@ class EffectSummary(NamedTuple):
         y, w = self
         return np.column_stack([weights, weights * y, weights * w, weights * y * w, weights * w * w])
 
-    def solve(self, means: Array) -> Array:
-        weight, outcome, treatment, product, square = means.T
-        determinant = square * weight - treatment * treatment
-        effect = (product * weight - outcome * treatment) / determinant
-        return np.column_stack([effect, (outcome - treatment * effect) / weight, determinant, means])
+    def estimates(self, means: Array) -> Array:
+        return InstrumentSummary.estimates(_as_own_instrument(means))
 
-    def residuals(self, solutions: Array, num_votes: Array, rows: slice) -> Array:
-        residuals = _residual.py_func(self.y[rows], self.w[rows], *solutions[:, _MEANS:].T)  # type: ignore[attr-defined]
+    def gradients(self, means: Array) -> tuple[Array, float]:
+        gradients, _ = InstrumentSummary.gradients(_as_own_instrument(means))
+        gradients[:, :, [_TREATMENT, _SQUARE]] += gradients[:, :, _SQUARE + 1 :]
+        return gradients[:, :, : _SQUARE + 1], 1.0
+
+    def for_errors(self) -> "EffectSummary":
+        return self
+
+    def residuals(self, means: Array, num_votes: Array, rows: slice) -> Array:
+        residuals = _residual.py_func(self.y[rows], self.w[rows], *means.T[: _SQUARE + 1])  # type: ignore[attr-defined]
         return np.where(num_votes > 5, residuals, np.nan)
+
+
+class InstrumentSummary(NamedTuple):
+    """The moments of y on z, whose error is the one that grf reports, and then w and w·z."""
+
+    y: Array
+    w: Array
+    z: Array
+
+    def contributions(self, weights: Array) -> Array:
+        return np.column_stack([self.for_errors().contributions(weights), weights * self.w, weights * self.w * self.z])
+
+    @staticmethod
+    def estimates(means: Array) -> Array:
+        weight, y, z, yz, _, w, wz = means.T
+        return ((yz * weight - y * z) / (wz * weight - w * z))[:, None]
+
+    @staticmethod
+    def gradients(means: Array) -> tuple[Array, float]:
+        weight, y, z, _, _, w, wz = means.T
+        effect = InstrumentSummary.estimates(means)[:, 0]
+        intercept = (y - w * effect) / weight
+        terms = [z * intercept, -z, -weight * intercept, weight, np.zeros(len(y)), z * effect, -weight * effect]
+        return (np.array(terms) / (wz * weight - w * z)).T[:, None, :], 1.0
+
+    def for_errors(self) -> EffectSummary:
+        return EffectSummary(self.y, self.z)
+
+
+class RatioSummary(NamedTuple):
+    """The effect is a ratio of two weighted means."""
+
+    numerators: Array
+    denominators: Array
+
+    def contributions(self, weights: Array) -> Array:
+        return np.column_stack([weights, weights * self.numerators, weights * self.denominators])
+
+    def estimates(self, means: Array) -> Array:
+        return means[:, 1:2] / means[:, 2:]
+
+    def gradients(self, means: Array) -> tuple[Array, Array]:
+        ones = np.ones((len(means), 1))
+        return np.stack([0 * ones, ones, -self.estimates(means)], axis=2), means[:, 2:] ** 2
+
+
+def _as_own_instrument(means: Array) -> Array:
+    return means[:, [_WEIGHT, _OUTCOME, _TREATMENT, _PRODUCT, _SQUARE, _TREATMENT, _SQUARE]]
 
 
 @inlined
@@ -40,24 +91,15 @@ def _residual(
     return y - (w - treatment / weight) * effect - outcome / weight
 
 
-@implements(tree_score, EffectSummary)
-def _tree_score(summary: EffectSummary, solution: Array, leaf: Array) -> float:
-    effect, intercept = solution[_EFFECT], solution[_INTERCEPT]
-    slope_moment = leaf[_PRODUCT] - leaf[_SQUARE] * effect - leaf[_TREATMENT] * intercept
-    level_moment = leaf[_OUTCOME] - leaf[_TREATMENT] * effect - leaf[_WEIGHT] * intercept
-    score = solution[_MEANS + _WEIGHT] * slope_moment - solution[_MEANS + _TREATMENT] * level_moment
-    return score / solution[_DETERMINANT]
-
-
 @inlined
 def _without(mean: float, vote: float, num_votes: int) -> float:
     return (num_votes * mean - vote) / (num_votes - 1)
 
 
 @implements(excess_term, EffectSummary)
-def _excess_term(summary: EffectSummary, solution: Array, leaf: Array, num_votes: int, row: int) -> float:
+def _excess_term(summary: EffectSummary, means: Array, leaf: Array, num_votes: int, row: int) -> float:
     """A jackknife over trees."""
-    y, w, means = summary.y[row], summary.w[row], solution[_MEANS:]
+    y, w = summary.y[row], summary.w[row]
     change = _residual(
         y,
         w,

@@ -1,36 +1,37 @@
-"""The regression forest's leaves: a weighted mean."""
+"""Leaves that hold weighted means: of one outcome, of several, or of class indicators."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.forest.summaries.base import excess_term, tree_score
+from twinforest.native.forest.summaries.base import excess_term
 from twinforest.native.jit.compiler import implements
-
-_WEIGHT, _OUTCOME = range(2)
-_ESTIMATE, _MEAN_WEIGHT = range(2)
 
 
 class MeanSummary(NamedTuple):
     y: Array
+    """rows × outcomes. Forests that predict from their weights have no outcomes here."""
 
     def contributions(self, weights: Array) -> Array:
-        return np.column_stack([weights, weights * self.y])
+        return np.column_stack([weights, weights[:, None] * self.y])
 
-    def solve(self, means: Array) -> Array:
-        return np.column_stack([means[:, _OUTCOME] / means[:, _WEIGHT], means[:, _WEIGHT]])
+    def estimates(self, means: Array) -> Array:
+        return means[:, 1:] / means[:, :1]
 
-    def residuals(self, solutions: Array, num_votes: Array, rows: slice) -> Array:
-        return np.where(num_votes > 1, solutions[:, _ESTIMATE] - self.y[rows], np.nan)
+    def gradients(self, means: Array) -> tuple[Array, float]:
+        count = self.y.shape[1]
+        own = np.broadcast_to(np.eye(count), (len(means), count, count))
+        return np.concatenate([-self.estimates(means)[:, :, None], own], axis=2) / means[:, :1, None], 1.0
 
+    def for_errors(self) -> "MeanSummary":
+        return self
 
-@implements(tree_score, MeanSummary)
-def _tree_score(summary: MeanSummary, solution: Array, leaf: Array) -> float:
-    return (leaf[_OUTCOME] - solution[_ESTIMATE] * leaf[_WEIGHT]) / solution[_MEAN_WEIGHT]
+    def residuals(self, means: Array, num_votes: Array, rows: slice) -> Array:
+        return np.where(num_votes > 1, means[:, 1] / means[:, 0] - self.y[rows, 0], np.nan)
 
 
 @implements(excess_term, MeanSummary)
-def _excess_term(summary: MeanSummary, solution: Array, leaf: Array, num_votes: int, row: int) -> float:
-    score = tree_score(summary, solution, leaf)
+def _excess_term(summary: MeanSummary, means: Array, leaf: Array, num_votes: int, row: int) -> float:
+    score = (leaf[1] - means[1] / means[0] * leaf[0]) / means[0]
     return score * score / (num_votes * (num_votes - 1.0))

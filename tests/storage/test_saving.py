@@ -1,0 +1,129 @@
+import json
+import pickle
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+
+import twinforest
+from tests.storage.kinds import NAMES, RECORDED, D, X, answers, fitted
+from twinforest import CausalForest, PartiallyLinear, RRandom, bridge, load, validation
+from twinforest.core.storage.classes import name_of
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+FORMATS = sorted(Path(__file__).parent.glob("format*"))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_saving_and_pickling_keep_every_answer(name, tmp_path):
+    fit = fitted(name)
+    expected = answers(fit)
+    fit.save(tmp_path / "model")
+    assert '"description"' not in zipfile.ZipFile(tmp_path / "model").read("model.json").decode()
+    for copy in (load(tmp_path / "model"), pickle.loads(pickle.dumps(fit))):
+        assert (type(copy), repr(copy), copy.departures_) == (type(fit), repr(fit), fit.departures_)
+        np.testing.assert_equal(answers(copy), expected)
+        assert str(copy.summary()) == str(fit.summary())
+
+
+def test_every_estimator_is_covered():
+    estimators = {name for name in twinforest.NATIVE_NAMES if hasattr(getattr(twinforest, name), "fit")}
+    assert estimators == {name for name in NAMES if "." not in name}
+    assert name_of(bridge.RFunction) == "bridge.RFunction"
+
+
+@pytest.mark.parametrize("folder", FORMATS, ids=lambda path: path.name)
+@pytest.mark.parametrize("name", RECORDED)
+def test_models_of_every_released_format_still_open(folder, name):
+    current = validation.Baseline.of(answers(load(folder / f"{name}.twinforest")))
+    assert validation.Baseline.load(folder / f"{name}.json").differences(current, tolerance=1e-6) == []
+
+
+@pytest.mark.parametrize("folder", FORMATS, ids=lambda path: path.name)
+def test_studies_of_every_released_format_still_open_and_resume(folder, tmp_path):
+    store = shutil.copy(folder / "study.sqlite", tmp_path)
+    assert (
+        validation.Baseline.load(folder / "study.json").differences(
+            validation.Baseline.of(validation.load_study(store))
+        )
+        == []
+    )
+    design = validation.design("smooth", n=60, test_points=3)
+    assert (
+        len(validation.Study(design, {"knn": twinforest.CausalKNN()}, replications=6, store=store).run(workers=1).fits)
+        == 6
+    )
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.date_range("2020-03-01", periods=90, tz="Europe/Oslo", name="day"),
+        pd.period_range("2020-01", periods=90, freq="M"),
+        pd.MultiIndex.from_product([["a", "b", "c"], range(30)], names=["site", None]),
+        pd.Index(np.arange(90) * 7 % 90),
+    ],
+    ids=type,
+)
+def test_indexes_levels_streams_and_tuning_survive(index, tmp_path):
+    table = X.set_axis(index).assign(band=pd.cut(D.X[:, 0], 3))
+    fit = CausalForest(num_trees=40, seed=RRandom(1), tune_parameters=["alpha"], tune_num_reps=12, tune_num_trees=30)
+    fit.fit(table, D.y, np.where(D.w, "drug", "none"), treated="drug", y_hat=0, w_hat=0.5).save(tmp_path / "model")
+    copy = load(tmp_path / "model")
+    assert copy.estimate().index.equals(index)
+    assert copy.estimate(table).equals(fit.estimate(table))
+    assert (copy.treated_, copy.seed.runif(1), copy.tuning_output_.params) == (
+        "drug",
+        fit.seed.runif(1),
+        fit.tuning_output_.params,
+    )
+
+
+def test_a_scikit_learn_nuisance_model_is_kept_by_its_settings(tmp_path):
+    PartiallyLinear(y_model=Ridge(alpha=3), num_trees=40).fit(X, D.y, D.w).save(tmp_path / "model")
+    assert load(tmp_path / "model").y_model.alpha == 3
+
+
+def rewritten(path, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, contents in members.items():
+            archive.writestr(name, change(contents.decode()) if name == "model.json" else contents)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: path.write_bytes(path.read_bytes()[:-300]), "damaged or cut short"),
+        (lambda path: path.write_bytes(path.read_bytes()[:3000] + bytes(500) + path.read_bytes()[3500:]), "damaged"),
+        (lambda path: path.write_bytes(pickle.dumps([1])), "not a twinforest model"),
+        (lambda path: rewritten(path, lambda _: json.dumps({"kind": "recipe"})), "another kind"),
+        (lambda path: rewritten(path, lambda text: text.replace('"format": 1', '"format": 99')), "newer twinforest"),
+        (lambda path: rewritten(path, lambda text: text.replace('"Sample"', '"Popen"')), "unknown class 'Popen'"),
+        (lambda path: rewritten(path, lambda text: text.replace('"forest_fit"', '"print"')), "asks R to run 'print'"),
+    ],
+)
+def test_a_bad_file_gets_a_clear_error(tmp_path, damage, message):
+    fitted("bridge.CausalForest").save(tmp_path / "model")
+    damage(tmp_path / "model")
+    with pytest.raises(ValueError, match=message):
+        load(tmp_path / "model")
+
+
+def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
+    fit = fitted("CausalKNN")
+    fit.save(tmp_path / "model")
+    before = (tmp_path / "model").read_bytes()
+
+    def full_disk(*_, **__):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(np.lib.format, "write_array", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        fit.save(tmp_path / "model")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]

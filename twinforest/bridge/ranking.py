@@ -1,0 +1,47 @@
+"""The rank-weighted average treatment effect, computed by grf."""
+
+from typing import Any
+
+from twinforest.bridge import runtime
+from twinforest.bridge.session import session_for
+from twinforest.core.ranking import RankAverage, RankingRequest, check_given_scores, check_ranking
+from twinforest.core.streams import RStream
+from twinforest.core.typing import Array, Table, Vector
+
+
+def rank_average_treatment_effect(
+    scores: Vector,
+    priorities: Table,
+    *,
+    target: str = "AUTOC",
+    q: Any = None,
+    R: int = 200,
+    sample_weight: Vector | None = None,
+    clusters: Vector | None = None,
+    seed: Any = None,
+    level: float = 0.95,
+    r: runtime.R | None = None,
+) -> RankAverage:
+    """`grf::rank_average_treatment_effect.fit`."""
+    sample, frame = check_given_scores(scores, priorities, sample_weight, clusters)
+    request = check_ranking(frame, target, q, R, seed, level)
+    data = {
+        "DR.scores": sample.X[:, 0],
+        "priorities": request.priorities,
+        "sample.weights": sample.weights,
+        "clusters": sample.clusters,
+    }
+    return request.result(
+        *read_ranking(session_for(r).call("scores_ranking", **data, **ranking_arguments(request)), request)
+    )
+
+
+def ranking_arguments(request: RankingRequest) -> dict[str, Any]:
+    start = request.seed.state if isinstance(request.seed, RStream) else request.seed
+    return {"start": start, "target": request.target, "q": request.q, "R": request.num_samples}
+
+
+def read_ranking(found: dict[str, Array], request: RankingRequest) -> tuple[Array, Array]:
+    if isinstance(request.seed, RStream):
+        request.seed.set_state(found["stream"])
+    return found["estimate"], found["std.err"]

@@ -1,0 +1,39 @@
+"""The HTML page of `twinforest fit`."""
+
+from typing import Any
+
+from twinforest import plots
+from twinforest.core.figures import panels
+from twinforest.core.page import Page
+from twinforest.core.summary import Summary
+
+_COVARIATES_SHOWN = 6
+
+
+def fit_page(fit: Any, summary: Summary, title: str) -> Page:
+    page = Page(title).text("\n".join([summary.title, *summary.lines]))
+    for heading, table in summary.tables.items():
+        page.heading(heading).table(table)
+
+    drawings = [plots.effect_histogram]
+    drawings += [plots.importance] * hasattr(fit, "variable_importance")  # type: ignore[list-item]
+    drawings += [plots.overlap] * (getattr(fit, "w_hat_", None) is not None and fit.treated_ is not None)  # type: ignore[list-item]
+    drawings += [plots.traces] * hasattr(fit, "traces")  # type: ignore[list-item]
+    figure, axes = panels(len(drawings), columns=2, size=(5, 3.4))
+    for draw, ax in zip(drawings, axes, strict=True):
+        draw(fit, ax=ax)
+    page.heading("Plots").figure(figure, "The estimates for the training rows, and what lies behind them.")
+
+    schema = fit._sample.schema
+    shares = fit.variable_importance().to_numpy() if hasattr(fit, "variable_importance") else None
+    names = sorted(
+        (column.name for column in schema.columns),
+        key=lambda name: 0 if shares is None else -shares[schema.find(name)[1]].sum(),
+    )
+    names = [name for name in names if schema.find(name)[0].varies(fit._sample.X[:, schema.find(name)[1]])][
+        :_COVARIATES_SHOWN
+    ]
+    figure, axes = panels(len(names), sharey=True)
+    for name, ax in zip(names, axes, strict=True):
+        plots.effects(fit, name, ax=ax)
+    return page.figure(figure, "The effect along each covariate, with the others at their median or commonest level.")

@@ -1,0 +1,1 @@
+"""Saving and loading fitted estimators. docs/saving.md describes the format."""

@@ -1,0 +1,1 @@
+"""Reading the forests that R has saved."""

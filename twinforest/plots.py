@@ -1,0 +1,129 @@
+"""Plots of fitted models. Each draws on `ax`, or on a new pyplot figure, and returns the axes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twinforest.core import settings
+from twinforest.core.figures import BLUE, GREY, ORANGE, literal
+from twinforest.core.forest.tree import Tree
+from twinforest.core.ranking import RankAverage
+
+_GRID_QUANTILES = np.linspace(0.02, 0.98, 49)
+
+
+def _axes(ax: Any) -> Any:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.figure(layout="constrained").add_subplot()
+
+
+def effects(fit: Any, covariate: str | int, *, level: float = 0.95, ax: Any = None, **options: Any) -> Any:
+    """The estimate and its pointwise band along one covariate, with the others at their median or commonest level.
+
+    `options` go to `estimate`.
+    """
+    _ = fit._fitted
+    schema, X = fit._sample.schema, fit._sample.X
+    column, block = schema.find(covariate)
+    observed = X[:, block][np.isfinite(X[:, block])]
+    values = list(column.levels or np.unique(np.quantile(observed, _GRID_QUANTILES, method="nearest")))
+    typical = {each.name: each.typical(X[:, schema.find(each.name)[1]]) for each in schema.columns}
+    found, ax = fit.estimate(pd.DataFrame({**typical, column.name: values}), level=level, **options), _axes(ax)
+    estimates, lower, upper = (pd.DataFrame(found[name]) for name in ("estimate", "lower", "upper"))
+    for place, name in enumerate(estimates):
+        centre, low, high = (table.iloc[:, place] for table in (estimates, lower, upper))
+        style = {"color": BLUE if estimates.shape[1] == 1 else f"C{place}"}
+        if column.levels is None:
+            ax.plot(values, centre, label=literal(name), **style)
+            ax.fill_between(values, low, high, alpha=0.2, linewidth=0, **style)
+        else:
+            positions = np.arange(len(values)) + place / 10
+            ax.plot(positions, centre, "o", label=literal(name), **style)
+            ax.vlines(positions, low, high, **style)
+            ax.set_xticks(range(len(values)), map(literal, values))
+    if estimates.shape[1] > 1:
+        ax.legend(frameon=False)
+    ax.set(xlabel=literal(column.name), ylabel=f"estimate, with {100 * level:g}% band")
+    return ax
+
+
+def effect_histogram(fit: Any, X: Any = None, *, ax: Any = None) -> Any:
+    """The estimates for X, or else for the training rows."""
+    estimates, ax = fit.predict(X), _axes(ax)
+    is_constant = np.ptp(estimates) <= 1e-12 * np.abs(estimates).max()
+    ax.hist(estimates, bins=1 if is_constant else 40, color=BLUE if estimates.ndim == 1 else None)
+    ax.set(xlabel="estimated effect", ylabel="rows")
+    return ax
+
+
+def overlap(fit: Any, *, ax: Any = None) -> Any:
+    """Each arm's propensities. Mass near 0 or 1 means that effects there rest on few rows."""
+    _ = fit._fitted
+    if getattr(fit, "w_hat_", None) is None or getattr(fit, "treated_", None) is None:
+        raise ValueError("An overlap plot needs a fit with propensities for a treatment with two values.")
+    ax = _axes(ax)
+    for arm, label, colour in ((0, "control", GREY), (1, "treated", ORANGE)):
+        ax.hist(
+            fit.w_hat_.clip(0, 1)[fit._treatment == arm], np.linspace(0, 1, 51), alpha=0.6, color=colour, label=label
+        )
+    ax.set(xlabel="estimated propensity", ylabel="rows", xlim=(0, 1))
+    ax.legend(frameon=False)
+    return ax
+
+
+def importance(fit: Any, *, most: int = 15, ax: Any = None) -> Any:
+    shares, ax = fit.variable_importance().nlargest(settings.whole_number("most", most))[::-1], _axes(ax)
+    ax.barh(range(len(shares)), shares, color=BLUE, tick_label=[literal(name) for name in shares.index])
+    ax.set_xlabel("importance")
+    return ax
+
+
+def toc(result: RankAverage, *, ax: Any = None) -> Any:
+    """The curve of each rule in a result of `rank_average_treatment_effect`."""
+    assert result.toc is not None
+    ax = _axes(ax)
+    for name, curve in list(result.toc.groupby("priority", sort=False))[:2]:
+        (line,) = ax.plot(curve["q"], curve["estimate"], label=literal(name))
+        ax.fill_between(curve["q"], curve["lower"], curve["upper"], color=line.get_color(), alpha=0.2, linewidth=0)
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    ax.set(xlabel="share treated, by priority", ylabel="effect above the average")
+    ax.legend(frameon=False)
+    return ax
+
+
+def tree(shown: Tree, *, max_depth: int = 3, ax: Any = None) -> Any:
+    """A result of `get_tree`. Rows for which a test holds go left."""
+    ax, max_depth = _axes(ax), settings.whole_number("max_depth", max_depth, most=12)
+    ends: list[int] = []
+
+    def draw(node: int, depth: int) -> float:
+        children = [child for child in shown.nodes.loc[node, ["left", "right"]] if child >= 0]
+        label = shown.describe(node).replace(" <=", "\n≤") if depth < max_depth or not children else "…"
+        if children and depth < max_depth:
+            below = [draw(child, depth + 1) for child in children]
+            position = float(np.mean(below))
+            ax.plot([below[0], position, below[1]], [-depth - 1, -depth, -depth - 1], color=GREY, linewidth=1)
+        else:
+            position = float(len(ends))
+            ends.append(node)
+        box = {"boxstyle": "round", "facecolor": "white" if children else "#dce8f5", "edgecolor": GREY}
+        ax.text(position, -depth, literal(label), ha="center", va="center", fontsize=8, bbox=box)
+        return position
+
+    draw(0, 0)
+    ax.set(xlim=(-0.6, len(ends) - 0.4), ylim=(-max_depth - 0.4, 0.4))
+    ax.set_axis_off()
+    return ax
+
+
+def traces(fit: Any, name: str | None = None, *, ax: Any = None) -> Any:
+    """Each chain of one quantity of a BART fit's `traces()`, by default the first."""
+    sampled, ax = fit.traces(), _axes(ax)
+    name = settings.one_of("name", name or next(iter(sampled)), sampled)
+    ax.plot(sampled[name].T, linewidth=0.6)
+    ax.set(xlabel="draw", ylabel=name.replace("_", " "))
+    return ax
