@@ -37,7 +37,7 @@ def effects(fit: Any, covariate: str | int, *, level: float = 0.95, ax: Any = No
     for place, name in enumerate(estimates):
         centre, low, high = (table.iloc[:, place] for table in (estimates, lower, upper))
         style = {"color": BLUE if estimates.shape[1] == 1 else f"C{place}"}
-        if column.levels is None:
+        if column.levels is None and len(values) > 2:
             ax.plot(values, centre, label=literal(name), **style)
             ax.fill_between(values, low, high, alpha=0.2, linewidth=0, **style)
         else:
@@ -45,6 +45,7 @@ def effects(fit: Any, covariate: str | int, *, level: float = 0.95, ax: Any = No
             ax.plot(positions, centre, "o", label=literal(name), **style)
             ax.vlines(positions, low, high, **style)
             ax.set_xticks(range(len(values)), map(literal, values))
+            ax.set_xlim(-0.5, len(values) - 0.5)
     if estimates.shape[1] > 1:
         ax.legend(frameon=False)
     ax.set(xlabel=literal(column.name), ylabel=f"estimate, with {100 * level:g}% band")

@@ -117,7 +117,7 @@ def test_new_rows_must_have_the_columns_and_levels_of_the_fit(forest):
         forest.predict(table.assign(city=["a", "z"] * 200))
     with pytest.raises(ValueError, match="'x1' held numbers"):
         forest.predict(table.assign(x1="tall"))
-    with pytest.raises(ValueError, match="X has 4 features, but the model is expecting 5"):
+    with pytest.raises(ValueError, match="X has 4 features, but twinforest is expecting 5"):
         forest.predict(D.X)
 
 

@@ -24,12 +24,15 @@ class Generator:
     def uniform(self):
         return self.word() / 2**64
 
+    def below(self, bound):
+        while (candidate := self.word() % 2 ** (bound - 1).bit_length() if bound > 1 else 0) >= bound:
+            pass
+        return candidate
+
     def shuffled(self, items):
         items = list(items)
         for place in range(len(items) - 1):
-            bound = len(items) - place
-            while (offset := self.word() % 2 ** (bound - 1).bit_length()) >= bound:
-                pass
+            offset = self.below(len(items) - place)
             items[place], items[place + offset] = items[place + offset], items[place]
         return items
 

@@ -141,10 +141,12 @@ def test_adjacent_seeds_merge_into_the_larger_forest_and_overlapping_ones_are_re
 
 
 CAPTURE_TRIALS = """
-suppressMessages(trace("km", quote(trials <<- cbind(as.matrix(design), unlist(response))), where = asNamespace("DiceKriging"), print = FALSE))
+keep <- quote(trials <<- cbind(as.matrix(design), unlist(response)))
+suppressMessages(trace("km", keep, where = asNamespace("DiceKriging"), print = FALSE))
 on.exit(suppressMessages(untrace("km", where = asNamespace("DiceKriging"))))
 arguments <- list(X, y, num.trees = 20, tune.parameters = "all", tune.num.trees = 30, tune.num.reps = 25, seed = 7)
-fit <- if (causal) do.call(grf::causal_forest, c(arguments, list(W = w, Y.hat = 0, W.hat = 0.5))) else do.call(grf::regression_forest, arguments)
+if (causal) arguments <- c(arguments, list(W = w, Y.hat = 0, W.hat = 0.5))
+fit <- do.call(if (causal) grf::causal_forest else grf::regression_forest, arguments)
 trials
 """
 

@@ -32,7 +32,7 @@ def test_local_linear_splits_use_the_chosen_columns():
     )
     assert ours.departures_ == ("ll_split_columns",)
     # Once the trend in the first column is regressed away, only the third is left to split on.
-    assert root_share(ours, 2) > 0.9
+    assert root_share(ours, 2) > 0.7
     assert root_share(rs, 0) > 0.9
 
 

@@ -1,10 +1,15 @@
 import os
 import pty
+import shutil
 import signal
+from pathlib import Path
 
 import pytest
+from distributed import Client, LocalCluster
 
+import twinforest
 from tests.processes import run_python, start_python
+from twinforest import CausalForest, bridge
 
 FIT = """
 import numpy as np, twinforest
@@ -52,3 +57,37 @@ def test_a_long_fit_shows_progress_on_a_terminal_and_stops_at_ctrl_c(estimator, 
     finally:
         process.kill()
         os.close(screen)
+
+
+def test_a_cluster_grows_the_same_forest(data):
+    expected = CausalForest(num_trees=300, seed=1).fit(data.X, data.y, data.w)
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster) as client,
+    ):
+        forest = CausalForest(num_trees=300, seed=1).fit(data.X, data.y, data.w, client=client)
+        assert min(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
+        with pytest.raises(ValueError, match="cannot use a cluster"):
+            bridge.CausalForest().fit(data.X, data.y, data.w, client=client)
+    assert forest.estimate().equals(expected.estimate())
+    assert (forest.get_forest_weights() != expected.get_forest_weights()).nnz == 0
+
+
+def test_a_read_only_install_without_a_writable_cache_works(tmp_path):
+    # Permissions do not stop root, so a file stands wherever a folder would have to be made.
+    package = shutil.copytree(
+        Path(twinforest.__file__).parent, tmp_path / "twinforest", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    for folder in [package, *(path for path in package.rglob("*") if path.is_dir())]:
+        (folder / "__pycache__").touch()
+    blocked = str(package / "__pycache__" / "cache")
+    environment = {
+        "PYTHONPATH": str(tmp_path),
+        **dict.fromkeys(["HOME", "XDG_CACHE_HOME", "TWINFOREST_CACHE_DIR"], blocked),
+    }
+    before = sorted(tmp_path.rglob("*"))
+    process = start_python(
+        "import twinforest as t; print(t.__file__, t.RRandom(1).runif(1))", environment, cwd=tmp_path
+    )
+    assert process.communicate(timeout=600)[0] == f"{package / '__init__.py'} [0.26550866]\n"
+    assert sorted(tmp_path.rglob("*")) == before

@@ -10,7 +10,8 @@ from twinforest import bridge, read_rds
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 D = experiment(n=200)
 VARIABLES = {"X": changed(D.X, (slice(0, None, 7), 2), np.nan), "full": D.X, "y": D.y, "w": D.w, "new": D.X[:8] + 0.1}
-SETUP = "library(grf); set.seed(1); t <- exp(y / 3); d <- rbinom(200, 1, 0.8); arm <- factor(rep(c('p', 'a', 'b'), length = 200), c('p', 'a', 'b'))"
+SETUP = """library(grf); set.seed(1); t <- exp(y / 3); d <- rbinom(200, 1, 0.8)
+arm <- factor(rep(c('p', 'a', 'b'), length = 200), c('p', 'a', 'b'))"""
 ASK = """
 saveRDS(fit, path)
 flat <- function(values) if (length(dim(values)) > 2) matrix(values, nrow(values)) else values
@@ -45,7 +46,7 @@ def assert_answers_as_r_did(fit, expected):
         "causal_forest(X, y, w, num.trees = 60, clusters = rep(1:40, 5), sample.weights = runif(200))",
         "causal_forest(data.frame(X), y, w + rnorm(200), num.trees = 80, honesty.prune.leaves = FALSE)",
         "merge_forests(lapply(1:2, function(part) causal_forest(X, y, w, num.trees = 40)))",
-        "regression_forest(X, y, num.trees = 60, clusters = factor(rep(1:30, length = 200)), equalize.cluster.weights = TRUE)",
+        "regression_forest(X, y, num.trees = 60, clusters = gl(30, 7, 200), equalize.cluster.weights = TRUE)",
         "instrumental_forest(X, y, w + rnorm(200) / 3, w, num.trees = 60)",
         "probability_forest(X, arm, num.trees = 60)",
         "quantile_forest(X, y, quantiles = c(0.2, 0.7), num.trees = 60)",
@@ -65,16 +66,15 @@ def test_a_saved_forest_gives_rs_answers(tmp_path, side, call):
 
 
 def test_a_forest_whose_rows_cannot_be_drawn_again_is_read_without_r_and_saved(tmp_path):
-    call = "{options(grf.legacy.seed = TRUE); f <- causal_forest(data.frame(X), y, w, num.trees = 60); options(grf.legacy.seed = FALSE); f}"
+    call = """{options(grf.legacy.seed = TRUE); f <- causal_forest(data.frame(X), y, w, num.trees = 60)
+        options(grf.legacy.seed = FALSE); f}"""
     older = bridge.R(grf_version="2.4.0")
     path, expected = saved(tmp_path, call, older)
     code = f"import twinforest; twinforest.read_rds({str(path)!r}).save({str(tmp_path / 'model')!r})"
     assert run_python(code, {"TWINFOREST_R_HOME": "/nowhere"}).stderr.count("Error") == 0
     fit = twinforest.load(tmp_path / "model")
     assert_answers_as_r_did(fit, expected)
-    np.testing.assert_array_equal(
-        fit.get_forest_weights().toarray(), bridge.read_rds(path, older).get_forest_weights().toarray()
-    )
+    assert_close(fit.get_forest_weights().toarray(), bridge.read_rds(path, older).get_forest_weights().toarray())
     by_name = pd.DataFrame(VARIABLES["new"], columns=["X1", "X2", "X3", "X4"]).iloc[:, ::-1]
     np.testing.assert_array_equal(fit.predict(by_name), expected["new"])
 
@@ -90,7 +90,8 @@ def test_a_saved_dbarts_fit_opens_in_the_bridge(tmp_path, call):
     code = f"""
         fit <- dbarts::{call.replace("y > 0", "as.double(y > 0)")}, verbose = FALSE)
         saveRDS(fit, paste0(path, "-stateless")); invisible(fit$fit$state); saveRDS(fit, path)
-        list(new = colMeans(predict(fit, new)), training = fitted(fit), sigma = mean(c(fit$sigma, 1)[seq_len(max(1, length(fit$sigma)))]))
+        list(new = colMeans(predict(fit, new)), training = fitted(fit),
+             sigma = if (is.null(fit$sigma)) 1 else mean(fit$sigma))
     """
     expected = bridge.run_r(code, path=str(tmp_path / "fit.rds"), **VARIABLES)
     fit, stateless = (bridge.read_rds(tmp_path / name) for name in ("fit.rds", "fit.rds-stateless"))

@@ -6,6 +6,7 @@ from typing import Any
 from twinforest.bridge.base import ComputedByR
 from twinforest.bridge.grf import GrfForest
 from twinforest.bridge.runtime import R
+from twinforest.core import machine
 from twinforest.core.forest import causal, distributions, multiple, regression
 from twinforest.core.forest.request import ForestRequest
 
@@ -17,6 +18,8 @@ class _ByGrf(ComputedByR):
     _maker = ""
 
     def _grow(self, request: ForestRequest) -> Any:
+        if machine.cluster.get() is not None:
+            raise ValueError("grf cannot use a cluster. Leave out client.")
         return GrfForest.grow(self.r, self._maker, request, vars(self).keys())
 
 

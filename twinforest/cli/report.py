@@ -19,7 +19,7 @@ def fit_page(fit: Any, summary: Summary, title: str) -> Page:
     drawings += [plots.importance] * hasattr(fit, "variable_importance")  # type: ignore[list-item]
     drawings += [plots.overlap] * (getattr(fit, "w_hat_", None) is not None and fit.treated_ is not None)  # type: ignore[list-item]
     drawings += [plots.traces] * hasattr(fit, "traces")  # type: ignore[list-item]
-    figure, axes = panels(len(drawings), columns=2, size=(5, 3.4))
+    figure, axes = panels(len(drawings), columns=2 if len(drawings) == 4 else 3, size=(3.7, 3.2))
     for draw, ax in zip(drawings, axes, strict=True):
         draw(fit, ax=ax)
     page.heading("Plots").figure(figure, "The estimates for the training rows, and what lies behind them.")

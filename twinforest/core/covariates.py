@@ -85,7 +85,7 @@ class Schema:
             frame = self._select_by_name(frame)
         elif frame.shape[1] != len(self.columns):
             raise ValueError(
-                f"X has {frame.shape[1]} features, but the model is expecting {len(self.columns)} features "
+                f"X has {frame.shape[1]} features, but twinforest is expecting {len(self.columns)} features "
                 "as input. Pass the columns of the fit, in the same order."
             )
         return self._encode_frame(frame), frame.index

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 import joblib
 import psutil
@@ -13,6 +14,7 @@ from twinforest.core import settings
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
+cluster: ContextVar[Any] = ContextVar("cluster", default=None)
 
 
 def thread_count(requested: int | None, name: str = "num_threads") -> int:
@@ -29,6 +31,18 @@ def limit_threads(num_threads: int | None) -> Iterator[None]:
         yield
     finally:
         _thread_limit.reset(token)
+
+
+@contextmanager
+def on_cluster(client: Any) -> Iterator[None]:
+    """Let all the forests that this thread grows, nuisances included, grow on a Dask cluster."""
+    if client is not None and not hasattr(client, "scatter"):
+        raise ValueError(f"client must be a distributed.Client, not {client!r}.")
+    token = cluster.set(client)
+    try:
+        yield
+    finally:
+        cluster.reset(token)
 
 
 @functools.cache

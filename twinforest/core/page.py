@@ -11,12 +11,12 @@ import pandas as pd
 from twinforest.core.export import write_text
 
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; max-width: 76rem; margin: 2rem auto; padding: 0 1rem }
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #d6dae1 }
 p { white-space: pre-line; max-width: 52rem }
 div { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 14px }
-th, td { padding: .25rem .7rem; text-align: left; border-bottom: 1px solid #e4e7ec; white-space: nowrap }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 13px }
+th, td { padding: .25rem .5rem; text-align: left; border-bottom: 1px solid #e4e7ec; white-space: nowrap }
 figure { margin: 1.2rem 0 } img { max-width: 100% } figcaption { color: #596273; font-size: 14px; max-width: 52rem }
 .good, .bad, .open { padding: .6rem 1rem; border-left: 5px solid }
 .good { background: #e9f6ec; border-color: #23863c } .bad { background: #fcebea; border-color: #c4302b }

@@ -104,12 +104,12 @@ class BasePartiallyLinear(Estimator):
         estimates, variances = (np.full(len(index), value) for value in (slope.estimate, slope.std_error**2))
         return normal_intervals(estimates, variances, settings.confidence_level(level), index)
 
-    def average_treatment_effect(self, target_sample: str = "overlap", *, level: float = 0.95) -> AverageEffect:
-        """If effects vary, the slope is their average weighted by the variance of w given X."""
+    def average_treatment_effect(self, target_sample: str = "all", *, level: float = 0.95) -> AverageEffect:
+        """The model's one effect. If effects do vary, it is their average weighted by the variance of w given X."""
         slope = self._fitted
-        settings.one_of("target_sample", target_sample, ("overlap",))
+        settings.one_of("target_sample", target_sample, ("all", "overlap"))
         details = {
-            "target_sample": "overlap",
+            "target_sample": target_sample,
             "method": "Robinson",
             "treated": self.treated_,
             "departures": self.departures_,

@@ -16,7 +16,7 @@ from twinforest.core.typing import Array, Table, Vector
 from twinforest.core.vectors import check_grid, check_numbers
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class RankAverage(Estimates):
     """With two rules, the third row is their difference. With one, `estimate` and the like are plain numbers."""
 

@@ -30,7 +30,7 @@ def normal_intervals(
     return pd.DataFrame(np.column_stack([estimates, std_error, estimates - margin, estimates + margin]), index, columns)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Estimates:
     """A titled table with a row for each quantity. Its columns are also attributes."""
 

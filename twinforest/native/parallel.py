@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from twinforest.core.progress import Progress
 
@@ -27,6 +27,20 @@ def run_tasks(
     finally:
         threads.shutdown(cancel_futures=True)
     return results
+
+
+def run_on_cluster(
+    client: Any, work: Callable[[Any, range], Result], shared: Any, count: int, largest: int, description: str
+) -> list[Result]:
+    """`work(shared, part)` for parts of 0…count on a Dask cluster. Every worker gets `shared` once."""
+    (sent,) = client.scatter([shared], broadcast=True, hash=False)
+    slots = max(1, sum(client.nthreads().values()))
+    parts = split_evenly(count, min(largest, -(-count // slots)), slots)
+    futures = [client.submit(work, sent, part, pure=False) for part in parts]
+    try:
+        return run_tasks(lambda future: future.result(), futures, 1, description)
+    finally:
+        client.cancel([sent, *futures])
 
 
 def split_evenly(count: int, largest: int, num_threads: int) -> list[range]:

@@ -92,7 +92,7 @@ def _zip_figure(results: StudyResults) -> Any:
         for estimator in results.estimators
         if (found := [outcome.rows for outcome in results.outcomes(design, estimator) if outcome.rows is not None])
     }
-    figure, axes = panels(min(len(cells), _MOST_PANELS), sharey=True)
+    figure, axes = panels(min(len(cells), _MOST_PANELS), columns=4, size=(2.8, 2.8), sharey=True)
     for ax, (title, everything) in zip(axes, cells.items(), strict=False):
         rows = everything[_sample(len(everything), _MOST_INTERVALS)]
         discord = np.abs(rows[:, ESTIMATE] - rows[:, TRUTH]) / np.maximum(rows[:, STD_ERROR], 1e-150)

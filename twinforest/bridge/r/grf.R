@@ -32,6 +32,8 @@ forest_predictions <- function(model, newdata, ...) {
 forest_errors <- function(model) {
   # The regression forest's method gives the errors of a local linear forest's trees.
   if (inherits(model, "ll_regression_forest")) class(model) <- c("regression_forest", "grf")
+  # Some kinds keep only the debiased error, so the out-of-bag pass is made again.
+  if (inherits(model, "instrumental_forest")) model$predictions <- NULL
   as.list(predict(model))[c("debiased.error", "excess.error")]
 }
 

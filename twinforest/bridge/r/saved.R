@@ -15,7 +15,8 @@ read_saved <- function(contents) {
 saved_bart <- function(fit) {
   loadNamespace("dbarts")
   if (is.null(fit$yhat.train)) stop("the fit kept no training draws.")
-  chains <- if (length(dim(fit$yhat.train)) == 3) dim(fit$yhat.train)[1] else c(fit[["n.chains"]], fit$fit$control@n.chains, 1)[1]
+  sampler <- fit[["fit"]]
+  chains <- if (is.null(sampler)) fit[["n.chains"]] else sampler$control@n.chains
   if (length(dim(fit$yhat.train)) == 2 && chains > 1) {
     # Combined draws list one chain after another, whereas sigma alternates between chains.
     apart <- function(draws) aperm(array(draws, c(nrow(draws) / chains, chains, ncol(draws))), c(2, 1, 3))
@@ -24,7 +25,7 @@ saved_bart <- function(fit) {
   rows <- tail(dim(fit$yhat.train), 1)
   probit <- is.null(fit[["sigma"]])
   model <- list(fit = fit, probit = probit, k = 2, shape = c(chains, length(fit$yhat.train) / rows / chains), offset = rep(0, rows))
-  if (is.null(sampler <- fit[["fit"]])) {
+  if (is.null(sampler)) {
     model$X <- matrix(0, rows, tail(dim(fit$varcount), 1), dimnames = list(NULL, tail(dimnames(fit$varcount), 1)[[1]]))
     model$y <- if (is.null(fit[["y"]])) seq_len(rows) %% 2 else fit$y
     model$no_trees <- "The fit was saved without its trees, so it has only the training rows' draws. Fit with keepTrees = TRUE."

@@ -18,7 +18,10 @@ invoke <- function(name, arguments) {
 plain <- function(value) {
   if (is.null(value)) return(NULL)
   if (is.list(value)) {
+    if (!length(value)) return(list())
     if (is.null(names(value))) names(value) <- seq_along(value)
+    unnamed <- is.na(names(value)) | !nzchar(names(value))
+    names(value)[unnamed] <- which(unnamed)
     return(lapply(value, plain))
   }
   if (is.character(value) || is.factor(value)) return(enc2utf8(as.character(value)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twinforest.core import settings
+from twinforest.core import machine, settings
 from twinforest.core.data import Sample
 from twinforest.core.departures import Departure
 from twinforest.core.forest.options import check_options, check_sample_size
@@ -37,6 +37,7 @@ class ForestEstimator(TreeSettings):
     def _fit(
         self,
         sample: Sample,
+        client: Any,
         columns: dict[str, Any],
         own: dict[str, Any] | None = None,
         departures: Iterable[Departure] = (),
@@ -51,7 +52,8 @@ class ForestEstimator(TreeSettings):
         request = ForestRequest(
             sample, options, columns, own, tuning, self._follows_r(), self.__dict__.pop("_source", None)
         )
-        forest = self._grow(request)
+        with machine.on_cluster(client):
+            forest = self._grow(request)
         could_split = forest.split_frequencies(1).any()
         self._adopt(forest, request, {*departures, *forest.departures})
         if not could_split:

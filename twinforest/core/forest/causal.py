@@ -43,6 +43,7 @@ class BaseCausalForest(_EffectSettings, Calibrated, Correctable, ScoredForest):
         y_hat: Vector | None = None,
         w_hat: Vector | None = None,
         treated: Any = None,
+        client: Any = None,
     ) -> Self:
         """Estimate the effect of w on y given X.
 
@@ -51,7 +52,7 @@ class BaseCausalForest(_EffectSettings, Calibrated, Correctable, ScoredForest):
         """
         sample = check_sample(X, sample_weight, clusters, y=y, w=w, y_hat=y_hat, w_hat=w_hat)
         data = check_causal_data(sample, y, w, y_hat=y_hat, w_hat=w_hat, treated=treated, match_r=self._follows_r())
-        self._fit(sample, data.columns, departures=data.treatment.departures)
+        self._fit(sample, client, data.columns, departures=data.treatment.departures)
         self.treated_ = data.treatment.treated
         return self
 
@@ -82,6 +83,7 @@ class BaseInstrumentalForest(_EffectSettings, WithErrors, ScoredForest):
         w_hat: Vector | None = None,
         z_hat: Vector | None = None,
         treated: Any = None,
+        client: Any = None,
     ) -> Self:
         """Estimate the effect of w on y among those whom the instrument z moves."""
         sample = check_sample(X, sample_weight, clusters, y=y, w=w, z=z, y_hat=y_hat, w_hat=w_hat, z_hat=z_hat)
@@ -94,6 +96,7 @@ class BaseInstrumentalForest(_EffectSettings, WithErrors, ScoredForest):
         own = {"reduced_form_weight": settings.number_in("reduced_form_weight", self.reduced_form_weight, 0, 1, "[]")}
         self._fit(
             sample,
+            client,
             {**data.columns, "z": instrument.values, "z_hat": z_hat},
             own,
             [*data.treatment.departures, *instrument.departures],
@@ -142,6 +145,7 @@ class BaseCausalSurvivalForest(Grouped, OutOfBag, ScoredForest):
         clusters: Vector | None = None,
         w_hat: Vector | None = None,
         treated: Any = None,
+        client: Any = None,
     ) -> Self:
         """Estimate the effect of w on mean survival up to `horizon`, or on the probability of surviving past it.
 
@@ -158,6 +162,7 @@ class BaseCausalSurvivalForest(Grouped, OutOfBag, ScoredForest):
         columns = {"y": times, "w": data.treatment.values, "d": events, "w_hat": data.w_hat}
         self._fit(
             sample,
+            client,
             columns,
             {"horizon": horizon, "target": target, "failure_times": grid},
             [*data.treatment.departures, *departures],

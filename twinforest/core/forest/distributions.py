@@ -21,11 +21,19 @@ _CURVE_TYPES = ("Kaplan-Meier", "Nelson-Aalen")
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class BaseProbabilityForest(Grouped, OutOfBag, WithVariances):
-    def fit(self, X: Table, y: Vector, *, sample_weight: Vector | None = None, clusters: Vector | None = None) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: Vector,
+        *,
+        sample_weight: Vector | None = None,
+        clusters: Vector | None = None,
+        client: Any = None,
+    ) -> Self:
         """Estimate each class's probability. Predictions have a column for each of `classes_`."""
         sample = check_sample(X, sample_weight, clusters, y=y)
         codes, classes = check_classes(y, "y", sample)
-        self._fit(sample, {"y": codes})
+        self._fit(sample, client, {"y": codes})
         self.classes_, self._labels = classes, pd.Index(classes)
         return self
 
@@ -36,13 +44,14 @@ class BaseQuantileForest(Penalised, OutOfBag, BaseForest):
     regression_splitting: bool = False
     compute_oob_predictions: bool = False
 
-    def fit(self, X: Table, y: Vector, *, clusters: Vector | None = None) -> Self:
+    def fit(self, X: Table, y: Vector, *, clusters: Vector | None = None, client: Any = None) -> Self:
         """Splits separate the rows' places among the node's own `quantiles`."""
         sample = check_sample(X, None, clusters, y=y)
         quantiles = _check_quantiles(self.quantiles)
         unsorted = not self._follows_r() and (np.diff(quantiles) < 0).any()
         self._fit(
             sample,
+            client,
             {"y": check_outcome(y, sample)},
             {"quantiles": quantiles},
             [Departure.UNSORTED_QUANTILES] * int(unsorted),
@@ -72,7 +81,14 @@ class BaseSurvivalForest(OutOfBag, BaseForest):
     fast_logrank: bool = False
 
     def fit(
-        self, X: Table, y: Vector, d: Vector, *, sample_weight: Vector | None = None, clusters: Vector | None = None
+        self,
+        X: Table,
+        y: Vector,
+        d: Vector,
+        *,
+        sample_weight: Vector | None = None,
+        clusters: Vector | None = None,
+        client: Any = None,
     ) -> Self:
         """y is the time, and d is 1 for an event and 0 for censoring. Times are rounded down to `failure_times_`."""
         sample = check_sample(X, sample_weight, clusters, y=y, d=d)
@@ -89,7 +105,7 @@ class BaseSurvivalForest(OutOfBag, BaseForest):
         if self.compute_oob_predictions:
             _require_room_for_curves(sample.num_rows, len(grid))
         early = not self._follows_r() and times[events == 1].min() < grid[0]
-        self._fit(sample, {"y": times, "d": events}, own, [Departure.EARLY_EVENTS] * int(early))
+        self._fit(sample, client, {"y": times, "d": events}, own, [Departure.EARLY_EVENTS] * int(early))
         self.failure_times_, self._labels = grid.copy(), pd.Index(grid)
         return self
 

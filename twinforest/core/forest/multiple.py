@@ -50,6 +50,7 @@ class BaseMultiArmCausalForest(_Coefficients):
         y_hat: Table | None = None,
         w_hat: Table | None = None,
         reference: Any = None,
+        client: Any = None,
     ) -> Self:
         """Estimate each arm's effect against `reference`, by default the first. `w_hat` has a column per arm."""
         sample = check_sample(X, sample_weight, clusters, y=y, w=w, y_hat=y_hat)
@@ -69,6 +70,7 @@ class BaseMultiArmCausalForest(_Coefficients):
             raise ValueError(f"w_hat must hold probabilities that sum to 1, but does not in {counted(wrong)}.")
         self._fit(
             sample,
+            client,
             {"y": outcomes, "w": codes, "y_hat": check_fitted_matrix(y_hat, "y_hat", outcomes.shape), "w_hat": w_hat},
         )
         self.arms_ = arms
@@ -110,6 +112,7 @@ class BaseLMForest(_Coefficients):
         clusters: Vector | None = None,
         y_hat: Table | None = None,
         w_hat: Table | None = None,
+        client: Any = None,
     ) -> Self:
         """Estimate the coefficients h(x) in y = c(x) + h₁(x)·w₁ + … + noise."""
         sample = check_sample(X, sample_weight, clusters, y=y, w=w, y_hat=y_hat, w_hat=w_hat)
@@ -129,6 +132,6 @@ class BaseLMForest(_Coefficients):
             "y_hat": check_fitted_matrix(y_hat, "y_hat", outcomes.shape),
             "w_hat": check_fitted_matrix(w_hat, "w_hat", regressors.shape),
         }
-        self._fit(sample, {"y": outcomes, "w": regressors, **fitted}, {"gradient_weights": weights})
+        self._fit(sample, client, {"y": outcomes, "w": regressors, **fitted}, {"gradient_weights": weights})
         self._label(coefficients, names)
         return self

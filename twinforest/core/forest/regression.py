@@ -19,10 +19,18 @@ from twinforest.core.typing import Array, Table, Vector
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class BaseRegressionForest(RegressorMixin, Grouped, OutOfBag, Tunable, Calibrated, Correctable):
-    def fit(self, X: Table, y: Vector, *, sample_weight: Vector | None = None, clusters: Vector | None = None) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: Vector,
+        *,
+        sample_weight: Vector | None = None,
+        clusters: Vector | None = None,
+        client: Any = None,
+    ) -> Self:
         """Estimate the mean of y given X. Trees draw whole `clusters` instead of rows."""
         sample = check_sample(X, sample_weight, clusters, y=y)
-        self._fit(sample, {"y": check_outcome(y, sample)})
+        self._fit(sample, client, {"y": check_outcome(y, sample)})
         return self
 
 
@@ -37,7 +45,7 @@ class BaseLocalLinearForest(RegressorMixin, Grouped, Tunable, Correctable):
     ll_split_variables: Any = None
     ll_split_cutoff: int | None = None
 
-    def fit(self, X: Table, y: Vector, *, clusters: Vector | None = None) -> Self:
+    def fit(self, X: Table, y: Vector, *, clusters: Vector | None = None, client: Any = None) -> Self:
         """Predictions come from a ridge regression around each point, weighted by the forest."""
         sample = check_sample(X, None, clusters, y=y)
         self._check_complete(sample.X, sample)
@@ -49,17 +57,25 @@ class BaseLocalLinearForest(RegressorMixin, Grouped, Tunable, Correctable):
             "ll_split_variables": check_columns(self.ll_split_variables, sample.schema, "ll_split_variables"),
             "ll_split_cutoff": settings.whole_number("ll_split_cutoff", cutoff, least=0, most=sample.num_rows),
         }
-        self._fit(sample, {"y": check_outcome(y, sample)}, own)
+        self._fit(sample, client, {"y": check_outcome(y, sample)}, own)
         return self
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class BaseMultiRegressionForest(RegressorMixin, Penalised, OutOfBag, BaseForest):
-    def fit(self, X: Table, y: Table, *, sample_weight: Vector | None = None, clusters: Vector | None = None) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: Table,
+        *,
+        sample_weight: Vector | None = None,
+        clusters: Vector | None = None,
+        client: Any = None,
+    ) -> Self:
         """Estimate the means of y's columns with one set of trees. They are not standardised first."""
         sample = check_sample(X, sample_weight, clusters, y=y)
         outcomes, names = check_outcomes(y, sample)
-        self._fit(sample, {"y": outcomes})
+        self._fit(sample, client, {"y": outcomes})
         self.outcomes_ = names
         self._labels = None if np.ndim(np.asarray(y)) == 1 else pd.Index(names)
         return self
@@ -78,7 +94,15 @@ class BaseBoostedRegressionForest(RegressorMixin, Grouped, Tunable, ForestEstima
     boost_max_steps: int = 5
     boost_trees_tune: int = 10
 
-    def fit(self, X: Table, y: Vector, *, sample_weight: Vector | None = None, clusters: Vector | None = None) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: Vector,
+        *,
+        sample_weight: Vector | None = None,
+        clusters: Vector | None = None,
+        client: Any = None,
+    ) -> Self:
         """Fit a regression forest, then further ones to its out-of-bag residuals for as long as that helps."""
         sample = check_sample(X, sample_weight, clusters, y=y)
         own = {
@@ -90,7 +114,7 @@ class BaseBoostedRegressionForest(RegressorMixin, Grouped, Tunable, ForestEstima
             "boost_trees_tune": settings.whole_number("boost_trees_tune", self.boost_trees_tune, least=2),
             "compute_oob_predictions": True,
         }
-        self._fit(sample, {"y": check_outcome(y, sample)}, own)
+        self._fit(sample, client, {"y": check_outcome(y, sample)}, own)
         self.errors_ = self._fitted.step_errors().copy()
         self.num_steps_ = len(self.errors_)
         return self

@@ -9,7 +9,7 @@ import pandas as pd
 from twinforest.core.typing import Array
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Tree:
     """Nodes are numbered breadth first from 0, as in grf's `get_tree`, and rows by position."""
 

@@ -160,9 +160,9 @@ def _add_group_scores(
 ) -> None:
     """Add to each point's row of `sums`: 1, a group's mean score, its square, and the mean of the trees' squares.
 
-    With `regroup`, groups are formed as in grf, from consecutive trees that vote.
+    With `regroup`, groups are formed as in grf, from consecutive trees for which the point is out of bag.
     """
-    num_terms = solutions.shape[1]
+    num_terms, in_bag = solutions.shape[1], len(members.starts) - 2
     for point in range(len(points)):
         for row in found.rows[found.starts[point] : found.starts[point + 1]]:
             _write_terms(problem, row, points[point])
@@ -171,10 +171,13 @@ def _add_group_scores(
                 fitted += problem.terms[term] * solutions[point, term, 0]
                 leverage += problem.terms[term] * solutions[point, term, 1]
             scores[row] = leverage * (problem.terms[num_terms] - fitted)
-        count, total, squares = 0, 0.0, 0.0
-        for tree, leaf in enumerate(reached[point]):
-            if count == group_size or (not regroup and tree % group_size == 0):
+        seen, count, total, squares = 0, 0, 0.0, 0.0
+        for leaf in reached[point]:
+            if regroup and leaf == in_bag:
+                continue
+            if seen % group_size == 0:
                 count, total, squares = 0, 0.0, 0.0
+            seen += 1
             rows, score = members.rows[members.starts[leaf] : members.starts[leaf + 1]], 0.0
             for row in rows:
                 score += scores[row] / len(rows)

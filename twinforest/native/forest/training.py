@@ -1,6 +1,7 @@
 """Growing a whole forest: groups of trees, each from its own seed, on several threads."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from twinforest.core.data import Sample
 from twinforest.core.forest.options import ForestOptions
-from twinforest.core.machine import require_memory
+from twinforest.core.machine import cluster, require_memory
 from twinforest.core.messages import counted
 from twinforest.core.typing import Array
 from twinforest.native.forest.candidates import plan_candidates
@@ -29,7 +30,7 @@ from twinforest.native.forest.tree import SPLIT_FIELDS
 from twinforest.native.forest.trees import Trees, join_trees
 from twinforest.native.inference.observations import Weighted, observation_weights
 from twinforest.native.jit.compiler import kernel
-from twinforest.native.parallel import per_thread, run_tasks, split_evenly
+from twinforest.native.parallel import per_thread, run_on_cluster, run_tasks, split_evenly
 from twinforest.native.random.mt64 import new_generator, seed_generator, words_drawn
 
 # A task of this many rows × candidates × trees takes some tens of milliseconds.
@@ -98,20 +99,34 @@ def train(rows: TrainingRows, recipe: Recipe, options: ForestOptions, descriptio
     candidates = plan_candidates(options.mtry, ranks.shape[1], recipe.num_responses + (rows.weights is not None))
     growth = Growth(ranks, rows.covariates.spans, recipe.statistics, candidates, options.min_node_size)
     job = _Job(growth, sampling, contributions, options.honesty_prune_leaves)
-    steps = per_thread(lambda: copy.deepcopy((recipe.labelling, recipe.rule)))  # They may hold working space.
+    work_per_group = sampling.most_growing_rows * (min(options.mtry, ranks.shape[1]) + 5) * options.ci_group_size
+    groups_per_task, order = _WORK_PER_TASK // work_per_group, (job, recipe.labelling, recipe.rule, options.seed)
+    if (client := cluster.get()) is not None:
+        return join_trees(
+            run_on_cluster(client, _grow_remotely, order, options.num_groups, 20 * groups_per_task, description)
+        )
+    grow = _grower(*order)
+    grow(range(0))  # This compiles the kernel on this thread, where Ctrl-C can interrupt the compiler.
+    tasks = split_evenly(options.num_groups, groups_per_task, options.num_threads)
+    return join_trees(run_tasks(grow, tasks, options.num_threads, description))
+
+
+def _grower(job: _Job, labelling: Any, rule: Any, seed: int) -> Callable[[range], Trees]:
+    steps = per_thread(lambda: copy.deepcopy((labelling, rule)))  # They may hold working space.
     workspace = per_thread(lambda: _new_workspace(job))
 
     def grow(groups: range) -> Trees:
-        trees = _room_for_trees(job, len(groups) * sampling.trees_per_group)
-        _grow_groups(job, *steps(), options.seed + groups.start, workspace(), trees)
+        trees = _room_for_trees(job, len(groups) * job.sampling.trees_per_group)
+        _grow_groups(job, *steps(), seed + groups.start, workspace(), trees)
         used = trees.starts[-1]
         return trees._replace(splits=trees.splits[:used].copy(), leaves=trees.leaves[: used + trees.num_trees].copy())
 
-    # An empty task compiles the kernel on this thread, where Ctrl-C can interrupt the compiler.
-    grow(range(0))
-    work_per_group = sampling.most_growing_rows * (min(options.mtry, ranks.shape[1]) + 5) * options.ci_group_size
-    tasks = split_evenly(options.num_groups, _WORK_PER_TASK // work_per_group, options.num_threads)
-    return join_trees(run_tasks(grow, tasks, options.num_threads, description))
+    return grow
+
+
+def _grow_remotely(order: tuple[Any, ...], groups: range) -> Trees:
+    # Arrays can arrive read-only, for which the kernel would be compiled again.
+    return _grower(*copy.deepcopy(order))(groups)
 
 
 def _check_memory(contributions: Array, options: ForestOptions) -> None:

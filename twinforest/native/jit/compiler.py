@@ -4,6 +4,7 @@ Kernels never allocate: callers pass every array. That lets them run without ref
 would otherwise cost more than the arithmetic in small nodes.
 """
 
+import contextlib
 import functools
 import hashlib
 import sys
@@ -11,8 +12,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+import filelock
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.extending import overload
 
 from twinforest.core.cache import cache_folder
@@ -25,13 +28,22 @@ _SHARED_FOLDERS = ("jit", "random")
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+class _SharedCache(FunctionCache):
+    """Without a lock, two processes that save different versions of a kernel can give both one file name."""
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        # A cache that cannot be written, as on a full disk, only costs the next process a compilation.
+        with contextlib.suppress(OSError), filelock.FileLock(Path(self.cache_path, "lock")):
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Function) -> Function:
     """Compile an entry point: callable from Python, run without the GIL, and cached on disk."""
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     previous = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_cache_folder_of(function.__module__.split(".")[2]))
     try:
-        compiled.enable_caching()
+        compiled._cache = _SharedCache(function)
     except RuntimeError:
         pass  # No folder is writable, so each process compiles for itself.
     finally:

@@ -47,7 +47,10 @@ def read_rds(path: str | os.PathLike[str]) -> Any:
             node = rdata.parser.parse_data(contents, extension=".rds").object
         classes = attributes_of(node).get("class") or ["no class"]
     except Exception as error:  # rdata has no exception of its own for a foreign or damaged file.
-        raise ValueError(f"{path} is not a grf forest written by saveRDS ({type(error).__name__}: {error}).") from None
+        raise ValueError(
+            f"{path} is not a grf forest written by saveRDS ({type(error).__name__}: {error}). "
+            "For a dbarts fit, use bridge.read_rds."
+        ) from None
     kind = next((name for name in classes if name in CLASS_NAMES), None)
     if kind is None:
         advice = (

@@ -89,4 +89,4 @@ def _ratio_cell(quantity: str, ours: pd.Series, theirs: pd.Series, margins: tupl
 def _rate_cell(quantity: str, differences: Array, margin: float) -> Cell:
     """A few replications without a discordant pair prove little, so one of each kind is added (Bonett & Price 2012)."""
     padded = mean_with_error(np.append(differences, [-1, 1]))
-    return Cell(quantity, differences.mean(), padded.mcse, (-margin, margin), max(2, len(differences)))
+    return Cell(quantity, differences.mean(), padded.mcse, (-margin, margin), max(2, len(differences)), padding=2)

@@ -9,6 +9,7 @@ from scipy import special
 AGREE, DISAGREE, UNDECIDED = "agree", "disagree", "undecided"
 ERROR_RATE = 0.05
 _POWER_MARGIN = 0.84  # In standard errors, for a power of 80%.
+_MOST_NAMED = 8
 _COLUMNS = ["quantity", "value", "lower", "upper", "margin_lower", "margin_upper", "verdict", "replications_needed"]
 
 
@@ -22,6 +23,8 @@ class Cell:
     margins: tuple[float, float]
     replications: int
     is_ratio: bool = False
+    padding: float = 0.0
+    """Squares added to the observed ones in `std_error`. They do not grow with the replications."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,10 @@ class Agreement:
     def headline(self) -> str:
         lines = [f"{self.candidate} against {self.reference}, {self.level}: {self.verdict}."]
         if not self.agrees and "verdict" in self.table and len(self.table):
+            cells = list(self.table["quantity"][self.table["verdict"] == self.verdict])
+            more = f"; and {len(cells) - _MOST_NAMED} more" * (len(cells) > _MOST_NAMED)
             lines.append(
-                f"It is {self.verdict} on: {'; '.join(self.table['quantity'][self.table['verdict'] == self.verdict])}."
+                f"{'They differ in' if self.verdict == DISAGREE else 'Undecided'}: {'; '.join(cells[:_MOST_NAMED])}{more}."
             )
         if self.replications_needed:
             lines.append(f"About {self.replications_needed:,} replications in all would decide it.")
@@ -87,7 +92,12 @@ def _judge(cell: Cell, rate_to_agree: float, rate_to_disagree: float) -> tuple[o
         verdict = DISAGREE
     elif room and math.isfinite(cell.std_error / room):
         errors = _POWER_MARGIN - special.ndtri(rate_to_agree if room > 0 else rate_to_disagree)
-        needed = max(2 * cell.replications, math.ceil(cell.replications * (errors * cell.std_error / room) ** 2))
+        # The squared standard error is spread / n + padding / n², and has to fall to `goal`.
+        count, goal = cell.replications + cell.padding, (room / errors) ** 2
+        spread = max(0.0, cell.std_error**2 * count - cell.padding / (count - 1))
+        needed = max(
+            2 * cell.replications, math.ceil((spread + math.sqrt(spread**2 + 4 * goal * cell.padding)) / (2 * goal))
+        )
     reach = to_agree * cell.std_error
     shown = [cell.value, cell.value - reach, cell.value + reach, low, high]
     return cell.quantity, *(math.exp(min(x, 700)) if cell.is_ratio else x for x in shown), verdict, needed

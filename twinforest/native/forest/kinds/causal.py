@@ -77,7 +77,7 @@ class GrownCausalForest(CorrectedForest, GrownScoredForest):
 
 
 def effect_rule(options: ForestOptions, stabilize: bool, weighted: bool, size_scale: float, y_scale: float) -> Any:
-    """The gain is in units of size × y², with a size in weight × w². The balanced rule divides its penalty by a size."""
+    """The gain is in units of size × y², a size being weight × w². The balanced rule's penalty is per size."""
     penalty = options.imbalance_penalty and options.imbalance_penalty / size_scale / y_scale / y_scale
     if stabilize:
         return BalancedRule(options.alpha, penalty and penalty / size_scale, weighted, options.min_node_size)

@@ -32,7 +32,7 @@ class _Target:
     def expected(self, grid: Array, curves: Array) -> Array:
         """`curves` begin before the grid."""
         if self.is_mean:
-            return grid[0] + _sums(curves[:, 1:-1] * np.diff(grid))
+            return _sums(curves[:, :-1] * np.diff(grid, prepend=0))
         return curves[:, np.searchsorted(grid, self.horizon, side="right")]
 
     def expected_if_alive(self, grid: Array, survival: Array) -> Array:

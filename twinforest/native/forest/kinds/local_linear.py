@@ -39,9 +39,7 @@ class LocalLinearForest(BaseLocalLinearForest):
             forest.tuning = tuning
         assert forest is not None
         if not match_r:
-            regroups = options.ci_group_size > 1 and (
-                forest.options.sample_fraction < 0.5 or not forest.options.honesty_prune_leaves
-            )
+            regroups = options.ci_group_size > 1 and forest.options.sample_fraction < 0.5
             forest.departures += (Departure.LL_SPLIT_COLUMNS,) * splits_linearly + (
                 Departure.LL_VARIANCE_GROUPS,
             ) * regroups

@@ -46,7 +46,7 @@ def _label_rows(labelling: QuantileLabels, statistics: Array, totals: Array) -> 
         while length:
             is_below = get(cutoffs, low + (length >> 1)) < row[_OUTCOME]
             low, length = low + ((length >> 1) + 1) * is_below, (length - is_below) >> 1
-        put(row, FIRST_LABEL + low, 1.0)
+        row[np.uint64(FIRST_LABEL + low)] = 1
     sum_statistics(statistics, totals)
     return True
 
