@@ -78,10 +78,10 @@ def subsample_order(forest, num_rows):
 
 
 @settings(max_examples=settings().max_examples // 4)
-@given(st.integers(0, 10**6), st.sampled_from([None, 2]), st.booleans())
-def test_a_double_sample_tree_equals_one_grown_by_trying_every_cut(seed, per_arm, ties):
-    data = experiment(n=200, p=3, seed=seed)
-    X, y, w = data.X.round(1 if ties else 9), data.y, data.w
+@given(st.integers(0, 10**6), st.sampled_from([None, 2]), st.booleans(), st.sampled_from([1, 1, 6]))
+def test_a_double_sample_tree_equals_one_grown_by_trying_every_cut(seed, per_arm, ties, p):
+    data = experiment(n=200, p=6, seed=seed)
+    X, y, w = data.X[:, :p].round(1 if ties else 9), data.y, data.w
     forest = DoubleSampleForest(num_trees=4, sample_size=121, min_arm_size=per_arm, seed=seed).fit(X, y, w)
     drawn = subsample_order(forest, 200)
     splitting, estimating = drawn[:60], drawn[60:]
@@ -99,13 +99,11 @@ def test_a_double_sample_tree_equals_one_grown_by_trying_every_cut(seed, per_arm
         )
 
     expected = naive_tree(X, y, w, drawn if per_arm else splitting, estimating, gain)
-    # Cuts that part the splitting rows alike tie, so only those rows' paths are certain, and mostly their values.
-    found = tree_predictions(first_tree(forest), X[splitting])[0]
-    assert len(first_tree(forest).leaves) > 2
-    assert len(np.unique(found.round(9))) <= len(first_tree(forest).leaves)
-    assert np.mean(np.isclose(found, [walk(expected, point) for point in X[splitting]])) > 0.6
-    assert (first_tree(forest).splits[0, 0] >> 1) == expected["test"][0]
-    assert per_arm or first_tree(forest).cuts[0] == pytest.approx(expected["test"][1])
+    tree = first_tree(forest)
+    assert (tree.splits[0, 0] >> 1, tree.cuts[0]) == pytest.approx(expected["test"])
+    if p == 1:  # With more columns, rounding chooses between those that part a small node alike.
+        points = data.rng.normal(size=(200, 1))
+        np.testing.assert_allclose(tree_predictions(tree, points)[0], [walk(expected, point) for point in points])
 
 
 @settings(max_examples=settings().max_examples // 4)

@@ -10,7 +10,7 @@ from twinforest.native.jit.compiler import helper
 from twinforest.native.jit.lanes import count_bits, get, put
 
 SPARSEST = 3
-"""Ranks that span more than this many times the node's rows are renumbered before any pass over them."""
+"""Ranks that span more than this many times the node's rows are renumbered before a pass over them."""
 
 
 class Node(NamedTuple):

@@ -35,6 +35,9 @@ NO_SPLIT = -1.0
 _GROUP = LANES // 2
 # Ranks that span more than this many times the rows are renumbered from the pass's own counts.
 _SPARSE = 1.7
+# While the cells fit the cache, a longer pass still costs less than renumbering first.
+_SPARSEST_IN_CACHE = 7
+_CACHED_RANKS = 8192
 
 
 class Survey(NamedTuple):
@@ -50,7 +53,7 @@ class Survey(NamedTuple):
 
 
 def new_survey(most_rows: int, rank_sets: Array, num_columns: int) -> Survey:
-    shape = (SPARSEST * most_rows + 2, _GROUP)
+    shape = (max(SPARSEST * most_rows, _CACHED_RANKS) + 2, _GROUP)
     return Survey(
         np.empty(most_rows, np.int64),
         aligned_zeros(shape, np.int64),
@@ -90,9 +93,10 @@ def same_bounds(survey: Survey, columns: Array, bound: float) -> float:
 def survey_with(gauge: Any, survey: Survey, node: Node, columns: Array) -> float:
     """`bound_gains`, once `survey.packed` is filled."""
     size, last, best_score = len(node.rows), len(columns) - 1, 0.0
+    longest_pass = max(SPARSEST * size, min(_SPARSEST_IN_CACHE * size, _CACHED_RANKS))
     for candidate in range(len(columns)):
         column = get(columns, candidate)
-        if get(node.spans, column) > SPARSEST * size:
+        if get(node.spans, column) > longest_pass:
             node.spans[column] = renumber(survey.rank_sets, node.ranks, node.rows, column, get(node.spans, column))
     for first in range(0, len(columns), _GROUP):
         # Unused lanes repeat the last column.

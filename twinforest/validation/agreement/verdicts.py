@@ -52,9 +52,8 @@ class Agreement:
         if not self.agrees and "verdict" in self.table and len(self.table):
             cells = list(self.table["quantity"][self.table["verdict"] == self.verdict])
             more = f"; and {len(cells) - _MOST_NAMED} more" * (len(cells) > _MOST_NAMED)
-            lines.append(
-                f"{'They differ in' if self.verdict == DISAGREE else 'Undecided'}: {'; '.join(cells[:_MOST_NAMED])}{more}."
-            )
+            opening = "They differ in" if self.verdict == DISAGREE else "Undecided"
+            lines.append(f"{opening}: {'; '.join(cells[:_MOST_NAMED])}{more}.")
         if self.replications_needed:
             lines.append(f"About {self.replications_needed:,} replications in all would decide it.")
         return "\n".join([*lines, *self.notes])

@@ -26,24 +26,25 @@ class LocalLinearForest(BaseLocalLinearForest):
             request.options,
             request.match_r,
         )
-        splits_linearly = request.settings["enable_ll_split"]
-        forest = (
-            grow_regression_forest(rows, y, options, match_r, GROWING, request.tuning, request.source)
-            if request.tuning or not splits_linearly
-            else None
-        )
-        if splits_linearly:
-            # Tuning, as in grf, is of the plain regression forest.
-            options, tuning = (options, None) if forest is None else (forest.options, forest.tuning)
-            forest = grow_regression_forest(rows, y, options, match_r, GROWING, labelled=_residual_labels(request))
-            forest.tuning = tuning
-        assert forest is not None
-        if not match_r:
-            regroups = options.ci_group_size > 1 and forest.options.sample_fraction < 0.5
-            forest.departures += (Departure.LL_SPLIT_COLUMNS,) * splits_linearly + (
-                Departure.LL_VARIANCE_GROUPS,
-            ) * regroups
+        if request.settings["enable_ll_split"]:
+            forest = _grow_on_residuals(rows, request)
+        else:
+            forest = grow_regression_forest(rows, y, options, match_r, GROWING, request.tuning, request.source)
+        if not match_r and options.ci_group_size > 1 and forest.options.sample_fraction < 0.5:
+            forest.departures += (Departure.LL_VARIANCE_GROUPS,)
         return forest
+
+
+def _grow_on_residuals(rows: TrainingRows, request: ForestRequest) -> GrownRegressionForest:
+    y, options, tuning = request.columns["y"], request.options, None
+    if request.tuning is not None:
+        # The trials are plain regression forests.
+        plain = grow_regression_forest(rows, y, options, request.match_r, GROWING, request.tuning)
+        options, tuning = plain.options, plain.tuning
+    forest = grow_regression_forest(rows, y, options, request.match_r, GROWING, labelled=_residual_labels(request))
+    forest.tuning = tuning
+    forest.departures += () if request.match_r else (Departure.LL_SPLIT_COLUMNS,)
+    return forest
 
 
 def _residual_labels(request: ForestRequest) -> tuple[Any, Array]:
