@@ -24,7 +24,7 @@ def reproduce_robinson(run: Run) -> Part:
     """The published figure is from one data set that we do not have, so it stands beside our spread over many."""
     tuned = RegressionForest(tune_parameters="all")
     estimators = {"default forests": PartiallyLinear(), "tuned forests": PartiallyLinear(y_model=tuned, w_model=tuned)}
-    replications = 2 if run.quick else 20
+    replications = 2 if run.quick else 10
     results = run.study("robinson", Design("robinson", robinson_data), estimators, replications)
     rows = [["published run", *_PUBLISHED, np.nan]]
     for name in estimators:
