@@ -105,7 +105,7 @@ def test_containers_codings_and_column_order_give_the_same_numbers():
 
 
 def test_levels_are_matched_by_label():
-    groups = pd.DataFrame({"g": D.rng.choice(list("ABC"), 400)})
+    groups = pd.DataFrame({"g": np.random.default_rng(1).choice(list("ABC"), 400)})
     fit = Bart(**SHORT).fit(groups, groups["g"].map({"A": 0, "B": 5, "C": 10}) + D.y / 10)
     reordered = pd.DataFrame({"g": pd.Categorical(["C", "B"], ["C", "B"])})
     assert fit.predict(reordered) == pytest.approx([10, 5], abs=0.2)
@@ -146,7 +146,9 @@ def test_bad_input_is_refused(kind, settings, arguments, message):
 
 
 def test_new_rows_must_be_complete():
-    fit = CausalBart(**SHORT).fit(D.X, D.y > 0, D.w, w_hat=D.rng.uniform(0.3, 0.7, 400), offset=D.X[:, 1])
+    fit = CausalBart(**SHORT).fit(
+        D.X, D.y > 0, D.w, w_hat=np.random.default_rng(2).uniform(0.3, 0.7, 400), offset=D.X[:, 1]
+    )
     for X, arguments, message in [
         (changed(D.X, (0, 0), np.nan), {"w_hat": 0.5, "offset": 0}, "missing"),
         (D.X, {"offset": 0}, "Pass w_hat="),

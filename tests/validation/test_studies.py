@@ -113,7 +113,9 @@ def test_a_users_r_function_runs_in_a_study():
            average = effect, average_std_error = fit$stderr)
     }"""
     estimators = {"r": bridge.RFunction(code), "python": Difference(), "broken": bridge.RFunction("function(...) 1")}
-    results = Study([SMALL, "clustered"], estimators, replications=3).run(workers=1)
+    results = Study([SMALL, validation.design("clustered", name="clustered")], estimators, replications=3).run(
+        workers=1
+    )
     fits = results.fits.set_index(["design", "estimator"]).sort_index()
     np.testing.assert_allclose(*(fits.loc[[("small", name)]].filter(regex="rows|average") for name in ("r", "python")))
     assert "must return a list" in fits.loc[[("small", "broken")]]["message"].iloc[0]
