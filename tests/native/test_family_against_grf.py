@@ -219,3 +219,15 @@ def test_where_grfs_bits_depend_on_the_processor_we_agree_within_seed_noise():
         # With one seed most trees are the same, so the sides are far closer than that.
         same, other = (validation.r_twin(estimator, seed=seed).fit(data.X, *columns).predict() for seed in (1, 10**6))
         assert np.std(estimator.fit(data.X, *columns).predict() - same) < np.std(other - same) / 2
+
+
+@pytest.mark.parametrize("name", ["ProbabilityForest", "MultiRegressionForest"])
+def test_large_nodes_equal_grf_though_their_labels_are_packed_coarsely(name):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 4))
+    outcomes = X[:, :2] / 10 + rng.normal(size=(20_000, 2)) * [1, 100]
+    y = (outcomes > 0) @ [1, 2] if name == "ProbabilityForest" else outcomes
+    ours, theirs = (
+        getattr(side, name)(num_trees=10, seed=1).fit(X, y).predict(X[:2000]) for side in (twinforest, bridge)
+    )
+    np.testing.assert_array_equal(ours, theirs)

@@ -46,11 +46,11 @@ class MarkedGauge(NamedTuple):
 
 
 @inlined
-def _measure(node: Node) -> MeanGauge:
+def measure(node: Node, label: int) -> MeanGauge:
     size, width, fewest = len(node.rows), node.statistics.shape[1], node.limits.fewest_rows
-    mean, total, largest = node.totals[LABEL] / size, 0.0, 0.0
+    mean, total, largest = node.totals[label] / size, 0.0, 0.0
     for place in range(size):
-        distance = abs(get(node.statistics, place * width + LABEL) - mean)
+        distance = abs(get(node.statistics, place * width + label) - mean)
         total += distance
         largest = distance if distance > largest else largest
     magnitude = total + size * abs(mean)
@@ -73,7 +73,7 @@ def _pack(gauge: MeanGauge, statistics: Array, extra_for_mark: int, packed: Arra
 
 @inlined
 def bound_by_means(survey: Survey, node: Node, columns: Array) -> float:
-    gauge = _measure(node)
+    gauge = measure(node, LABEL)
     if not (gauge.unit > 0 and gauge.slack < math.inf):
         return same_bounds(survey, columns, gauge.size * gauge.mean * gauge.mean + gauge.slack)
     _pack(gauge, node.statistics, 0, survey.packed)
@@ -82,7 +82,7 @@ def bound_by_means(survey: Survey, node: Node, columns: Array) -> float:
 
 @inlined
 def bound_by_means_with_marks(survey: Survey, node: Node, columns: Array) -> float:
-    plain, limits, marked = _measure(node), node.limits, int(node.totals[MARKED])
+    plain, limits, marked = measure(node, LABEL), node.limits, int(node.totals[MARKED])
     most_marked, most_unmarked = marked - limits.fewest_marked, plain.size - marked - limits.fewest_unmarked
     if most_marked < limits.fewest_marked or most_unmarked < limits.fewest_unmarked:
         return same_bounds(survey, columns, NO_SPLIT)
@@ -98,10 +98,15 @@ def bound_by_means_with_marks(survey: Survey, node: Node, columns: Array) -> flo
 
 @inlined
 def _scores(gauge: MeanGauge, sums: Any, rows: Any) -> tuple[Any, Any]:
-    """C²/(n_left·n_right), and where the row counts are admissible."""
     label = int_to_float32(high_int32(sums))
+    return scores_of_squares(gauge, label * label, rows)
+
+
+@inlined
+def scores_of_squares(gauge: MeanGauge, squares: Any, rows: Any) -> tuple[Any, Any]:
+    """C²/(n_left·n_right), and where the row counts are admissible."""
     product = int_to_float32(rows) * int_to_float32(spread(np.int32(gauge.size)) - rows)
-    return label * label / product, product >= gauge.least_product
+    return squares / product, product >= gauge.least_product
 
 
 @implements(score_cuts, MeanGauge)

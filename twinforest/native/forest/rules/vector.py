@@ -1,12 +1,14 @@
 """The rule for several labels at once: outcomes, classes, or the pulls on several coefficients."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from twinforest.core.typing import Array
+from twinforest.native.forest.gauges.vector import bound_by_classes, bound_by_pairs
 from twinforest.native.forest.matrices import IN_FOURS, IN_TURN, ordered_sum
+from twinforest.native.forest.node import Node
 from twinforest.native.forest.statistics import (
     FIRST_FREE,
     ROWS,
@@ -17,6 +19,7 @@ from twinforest.native.forest.statistics import (
     new_statistics,
     split_gain,
 )
+from twinforest.native.forest.survey import NO_SPLIT, Survey, bound_gains, same_bounds
 from twinforest.native.jit.compiler import implements, inlined
 from twinforest.native.jit.lanes import get
 
@@ -27,7 +30,19 @@ REGRESSOR_COLUMNS = 4
 _SHORT = 1 - 1e-12
 
 
+class Classes(NamedTuple):
+    """Each row has a 1 for its class, times its weight."""
+
+    number: int
+
+
+class Numbers(NamedTuple):
+    number: int
+
+
 class VectorRule(NamedTuple):
+    labels: Any
+    """Classes or Numbers, whose type chooses the gauge."""
     alpha: float
     penalty: float
     divisor: int
@@ -43,11 +58,13 @@ class VectorRule(NamedTuple):
 def vector_rule(
     alpha: float, penalty: float, num_labels: int, num_balanced: int = 0, min_node_size: int = 0
 ) -> VectorRule:
-    return VectorRule(alpha, penalty, WEIGHT, IN_FOURS, num_balanced, min_node_size, np.empty(num_labels))
+    return VectorRule(
+        Numbers(num_labels), alpha, penalty, WEIGHT, IN_FOURS, num_balanced, min_node_size, np.empty(num_labels)
+    )
 
 
 def class_rule(alpha: float, penalty: float, num_classes: int, divisor: int = ROWS) -> VectorRule:
-    return VectorRule(alpha, penalty, divisor, IN_TURN, 0, 0, np.empty(num_classes))
+    return VectorRule(Classes(num_classes), alpha, penalty, divisor, IN_TURN, 0, 0, np.empty(num_classes))
 
 
 def vector_statistics(labels: Array, weights: Array | None) -> Array:
@@ -77,6 +94,23 @@ def _limit_children(rule: VectorRule, statistics: Array, totals: Array) -> NodeL
         if min(num_below, len(statistics) - num_below) < 2 * rule.min_node_size:
             fewest_rows = len(statistics)
     return NodeLimits(fewest_rows, 0, 0)
+
+
+@implements(bound_gains, VectorRule)
+def _bound_gains(rule: VectorRule, survey: Survey, node: Node, columns: Array) -> float:
+    if len(node.rows) < 2 * node.limits.fewest_rows:
+        return same_bounds(survey, columns, NO_SPLIT)
+    return bound_gains(rule.labels, survey, node, columns)
+
+
+@implements(bound_gains, Classes)
+def _bound_class_gains(labels: Classes, survey: Survey, node: Node, columns: Array) -> float:
+    return bound_by_classes(survey, node, columns, FIRST_LABEL, labels.number)
+
+
+@implements(bound_gains, Numbers)
+def _bound_number_gains(labels: Numbers, survey: Survey, node: Node, columns: Array) -> float:
+    return bound_by_pairs(survey, node, columns, FIRST_LABEL, labels.number)
 
 
 @implements(split_gain, VectorRule)
