@@ -16,12 +16,12 @@ fit <- dbarts::bart(X, y, test, ntree = trees, ndpost = draws, seed = 1, verbose
 as.double(Sys.time() - started, units = "secs")
 """
 WELFARE = """
-import resource, pandas as pd
+import pandas as pd
 from twinforest import CausalBart
 table, started = pd.read_csv({path!r}), time.perf_counter()
 fit = CausalBart(seed=1).fit(table.drop(columns=["y", "w"]), table["y"], table["w"])
 rows, average = fit.estimate(), fit.average_treatment_effect()
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+peak = peak_megabytes()
 elapsed = time.perf_counter() - started
 print(json.dumps(f"{{average}}; {{len(rows):,}} intervals; {{elapsed:.0f}} s, peak {{peak:.0f}} MB"))
 """
@@ -43,7 +43,7 @@ def ours(X, y, test, trees, draws):
 def bartz(X, y, test, trees, draws):
     from bartz.BART import gbart
 
-    fit = gbart(X.T, y, x_test=test.T if len(test) else None, ntree=trees, ndpost=draws, nskip=100, printevery=None)
+    fit = gbart(X, y, x_test=test if len(test) else None, ntree=trees, ndpost=draws, nskip=100, printevery=None)
     return np.asarray(fit.yhat_train), np.asarray(fit.yhat_test)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
 import textwrap
@@ -47,6 +48,11 @@ def in_new_process(code, **environment):
         command, cwd=Path(__file__).parent, env={**os.environ, **environment}, stdout=subprocess.PIPE, check=True
     )
     return json.loads(run.stdout.splitlines()[-1])
+
+
+def peak_megabytes():
+    """Unlike getrusage, this does not start from the parent's peak."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
 
 
 def print_machine():

@@ -8,16 +8,15 @@ from common import experiment, in_new_process, print_machine, row, seconds
 from twinforest import CausalForest, bridge
 
 PEAK = """
-import resource
 from twinforest import CausalForest
 CausalForest(num_trees=50).fit(*experiment(200, 3)).estimate()
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+before = peak_megabytes()
 data = experiment({n}, {p})
 started = time.perf_counter()
 forest = CausalForest(num_trees={trees}, seed=1).fit(*data)
 if {variances}:
     forest.estimate()
-elapsed, peak = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+elapsed, peak = time.perf_counter() - started, peak_megabytes()
 print(json.dumps([elapsed, before, peak, sum(part.nbytes for part in forest._model.trees) / 1e6]))
 """
 GRF_SIZE = """

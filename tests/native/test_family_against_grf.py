@@ -9,7 +9,7 @@ import twinforest
 from tests.data import experiment
 from tests.native.forest_cases import forest_options, samples
 from tests.native.twins import assert_same, assert_same_forest, average, fit_both
-from twinforest import validation
+from twinforest import bridge, validation
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 fewer = settings(max_examples=settings().max_examples // 3)
