@@ -3,7 +3,7 @@
 import argparse
 
 import numpy as np
-from common import in_new_process, optional, print_machine, r_seconds, row, seconds
+from common import in_new_process, optional, print_machine, reported_seconds, row, seconds
 
 from twinforest import Bart, bridge
 
@@ -66,7 +66,7 @@ if __name__ == "__main__":
     for n, trees, num_test, draws in CASES:
         call = dict(zip("Xy", friedman(n, 0), strict=True), test=friedman(num_test, 1)[0], trees=trees, draws=draws)
         our_time = seconds(lambda call=call: ours(**call))
-        their_time = r_seconds(lambda call=call: bridge.run_r(DBARTS, **call).item())
+        their_time = reported_seconds(lambda call=call: bridge.run_r(DBARTS, **call).item())
         skipped = arguments.no_rivals or n > 5000
         rivals = [
             "-" if skipped else optional(lambda rival=rival, call=call: rival(**call)) for rival in (bartz, stochtree)

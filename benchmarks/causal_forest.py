@@ -4,7 +4,7 @@ import argparse
 
 import numpy as np
 import pandas as pd
-from common import experiment, optional, print_machine, r_seconds, row, seconds
+from common import experiment, optional, print_machine, reported_seconds, row, seconds
 
 from twinforest import CausalForest, bridge
 
@@ -63,7 +63,7 @@ def econml(data, clusters, settings):
 def measure(name, data, clusters, settings, rivals):
     ours, theirs = CausalForest(**settings), bridge.CausalForest(**settings)
     our_time = seconds(lambda: ours.fit(*data, clusters=clusters))
-    their_time = r_seconds(lambda: theirs.fit(*data, clusters=clusters).r_seconds)
+    their_time = reported_seconds(lambda: theirs.fit(*data, clusters=clusters).r_seconds)
     rival = optional(lambda: econml(data, clusters, settings)) if rivals else "-"
     equal = "yes" if np.array_equal(ours.predict(), theirs.predict()) else "NO"
     row(name, ours.num_trees, our_time, their_time, their_time / our_time, equal, rival)

@@ -24,17 +24,21 @@ def experiment(n, p, seed=0):
 
 
 def seconds(work, budget=2.0):
-    """The median time of as many runs as start within the budget, and at least one."""
-    times = []
-    while sum(times) < budget and len(times) < 9:
+    """The median time by our own clock."""
+
+    def timed():
         started = time.perf_counter()
         work()
-        times.append(time.perf_counter() - started)
-    return float(np.median(times))
+        return time.perf_counter() - started
+
+    return reported_seconds(timed, budget)
 
 
-def r_seconds(fit, budget=2.0):
-    """The same for R's own time, which leaves out the transfer of data."""
+def reported_seconds(fit, budget=2.0):
+    """The median of the times that `fit` returns, over as many runs as start within the budget, and at least one.
+
+    R reports its own time this way, which leaves out the transfer of data.
+    """
     times = []
     while sum(times) < budget and len(times) < 9:
         times.append(float(fit()))

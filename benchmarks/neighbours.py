@@ -1,7 +1,7 @@
 """CausalKNN against FNN on one thread: 10,000 training rows and 1,000 points."""
 
 import numpy as np
-from common import print_machine, r_seconds, row, seconds
+from common import print_machine, reported_seconds, row, seconds
 
 from twinforest import CausalKNN, bridge
 
@@ -20,5 +20,5 @@ if __name__ == "__main__":
             lambda k=k, data=data, points=points: CausalKNN(k=k, num_threads=1).fit(*data).estimate(points), 1
         )
         variables = dict(zip("Xyw", data, strict=True), k=k, points=points, runs=10 if d == 2 else 1)
-        theirs = r_seconds(lambda variables=variables: bridge.run_r(FNN, **variables).item(), 0.05)
+        theirs = reported_seconds(lambda variables=variables: bridge.run_r(FNN, **variables).item(), 0.05)
         row(d, k, ours, theirs, theirs / ours)
