@@ -8,7 +8,8 @@ from twinforest.native.bart.rowsets import ROWS_PER_BLOCK, RowSets, add_and_sum,
 from twinforest.native.bart.trees import LEAF
 from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import inlined, kernel
-from twinforest.native.jit.lanes import LANES, load, store
+from twinforest.native.jit.lanes import LANES
+from twinforest.native.jit.memory import load, store
 
 # Leaves are added in batches whose sets stay in the fastest cache.
 _BATCH = 64

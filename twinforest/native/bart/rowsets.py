@@ -12,7 +12,8 @@ import numpy as np
 from twinforest.core.typing import Array
 from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import helper, inlined
-from twinforest.native.jit.lanes import LANES, count_bits, load, multiply_add, spread, store, sum_lanes
+from twinforest.native.jit.lanes import LANES, count_bits, multiply_add, spread, sum_lanes
+from twinforest.native.jit.memory import load, store
 
 ROWS_PER_BLOCK = 64 * LANES
 _ROWS_PER_STEP = 4 * LANES

@@ -11,7 +11,8 @@ from twinforest.native.bart.state import Chain, Model, Record
 from twinforest.native.bart.trees import LEAF, copy_with_gap, draw_rule, growth_chance, lay_out
 from twinforest.native.bart.update import find_rows, update_tree
 from twinforest.native.jit.compiler import helper, kernel
-from twinforest.native.jit.lanes import LANES, load, spread, sum_lanes
+from twinforest.native.jit.lanes import LANES, spread, sum_lanes
+from twinforest.native.jit.memory import load
 from twinforest.native.random.mt32 import uniform
 from twinforest.native.random.variates import gamma, truncated_normal
 

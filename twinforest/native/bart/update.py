@@ -16,7 +16,8 @@ from twinforest.native.bart.rowsets import RowSets, add_and_sum, count_shared, d
 from twinforest.native.bart.state import Chain, Model, Rows
 from twinforest.native.bart.trees import LEAF, at, copy_with_gap
 from twinforest.native.jit.compiler import helper, inlined
-from twinforest.native.jit.lanes import LANES, load, store, sum_lanes
+from twinforest.native.jit.lanes import LANES, sum_lanes
+from twinforest.native.jit.memory import load, store
 from twinforest.native.random.mt32 import uniform
 from twinforest.native.random.variates import normal
 

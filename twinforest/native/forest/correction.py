@@ -11,7 +11,8 @@ from twinforest.native.forest.membership import Members, PointWeights
 from twinforest.native.forest.variance import debiased
 from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import inlined, kernel
-from twinforest.native.jit.lanes import LANES, get, load, put, store
+from twinforest.native.jit.lanes import LANES
+from twinforest.native.jit.memory import get, load, put, store
 
 _RIDGES = (0, 0.001, 0.01, 0.05, 0.1, 0.3, 0.5, 0.7, 1, 10)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from twinforest.core.typing import Array
 from twinforest.native.forest.candidates import CandidatePlan, draw_candidates
-from twinforest.native.forest.node import Node, new_rank_sets
+from twinforest.native.forest.node import Node
 from twinforest.native.forest.search import Buckets, Split, best_split, new_buckets
 from twinforest.native.forest.statistics import (
     fewest_rows_to_split,
@@ -14,11 +14,16 @@ from twinforest.native.forest.statistics import (
     label_rows,
     limit_children,
 )
-from twinforest.native.forest.survey import Survey, bound_gains, new_survey
-from twinforest.native.forest.tree import LEFT, TEST, THRESHOLD, goes_right
+from twinforest.native.forest.survey.bounds import bound_gains, surely_admits
+from twinforest.native.forest.survey.space import Survey, new_survey
+from twinforest.native.forest.tree import LEFT, TEST, THRESHOLD, partition
 from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import helper, inlined
-from twinforest.native.jit.lanes import get, put
+from twinforest.native.jit.lanes import LANES
+from twinforest.native.jit.memory import get, put
+
+# With more columns than this for each candidate, copying a tree's rows costs more than it saves.
+_MOST_COLUMNS_PER_CANDIDATE = 3
 
 
 class Growth(NamedTuple):
@@ -34,11 +39,12 @@ class Growth(NamedTuple):
 
 
 class Nursery(NamedTuple):
-    """Working space. A tree's rows are copied here and numbered from 0, which keeps them in the cache."""
+    """Working space."""
 
+    copies_rows: bool
+    """Whether a tree's rows are copied here and numbered from 0, which keeps them in the cache."""
     ranks: Array
     spans: Array
-    """A node's are in the row at which it starts in `order`."""
     statistics: Array
     order: Array
     """The tree's rows, arranged so that each node's are adjacent."""
@@ -48,24 +54,35 @@ class Nursery(NamedTuple):
     columns: Array
     node_statistics: Array
     node_totals: Array
+    dense_ranks: Array
     survey: Survey
     buckets: Buckets
 
 
 def new_nursery(growth: Growth, most_rows: int) -> Nursery:
-    num_columns, width = growth.ranks.shape[1], growth.statistics.shape[1]
+    num_columns, width, room = growth.ranks.shape[1], growth.statistics.shape[1], most_rows + LANES
+    copies_rows = num_columns <= max(
+        LANES, _MOST_COLUMNS_PER_CANDIDATE * (growth.candidates.how_many.mean or num_columns)
+    )
+    ranks, statistics = growth.ranks, growth.statistics
+    if copies_rows:
+        ranks = aligned_zeros((most_rows, num_columns + -num_columns % LANES), np.uint32)
+        ranks[:, num_columns:] = 1  # Columns of zeros would count as missing.
+        statistics = aligned_zeros((most_rows, width))
     return Nursery(
-        ranks=aligned_zeros((most_rows, num_columns), np.uint32),
-        spans=np.empty((most_rows, num_columns), np.uint32),
-        statistics=aligned_zeros((most_rows, width)),
-        order=np.empty(most_rows, np.uint32),
-        spare=np.empty(most_rows, np.uint32),
+        copies_rows=copies_rows,
+        ranks=ranks,
+        spans=np.pad(growth.spans.astype(np.uint32), (0, LANES), constant_values=1)[:num_columns],
+        statistics=statistics,
+        order=np.zeros(room, np.uint32),
+        spare=np.zeros(room, np.uint32),
         nodes=np.empty((2 * most_rows, 2), np.uint32),
-        columns=np.empty(num_columns, np.uint32),
-        node_statistics=aligned_zeros((most_rows, width)),
+        columns=np.zeros(num_columns + LANES, np.uint32)[:num_columns],
+        node_statistics=aligned_zeros((room, width)),
         node_totals=aligned_zeros((width,)),
-        survey=new_survey(most_rows, new_rank_sets(int(growth.spans.max())), num_columns),
-        buckets=new_buckets(most_rows, width),
+        dense_ranks=np.zeros(room, np.uint32),
+        survey=new_survey(most_rows, growth.spans),
+        buckets=new_buckets(most_rows, width, int(growth.spans.max())),
     )
 
 
@@ -88,18 +105,14 @@ def grow_splits(
         num_candidates = draw_candidates(generator, growth.candidates, nursery.columns, may_split)
         split = Split(0.0, 0, 0, True)
         if may_split:
-            split = _choose_split(
-                labelling, rule, nursery, members, nursery.spans[start], nursery.columns[:num_candidates]
-            )
+            split = _choose_split(labelling, rule, nursery, members, nursery.columns[:num_candidates])
         if node:
             # Split s creates nodes 2s + 1 and 2s + 2.
             splits[(node - 1) >> 1, LEFT + ((node - 1) & 1)] = num_splits if split.gain else ~(node - num_splits)
         if split.gain:
-            column = nursery.columns[split.candidate]
-            num_left, boundary_row = _partition(nursery, members, column, split)
-            splits[num_splits, TEST] = 2 * column + (not split.missing_left)
-            splits[num_splits, THRESHOLD] = growth.ranks[rows[boundary_row], column]
-            _pass_on_spans(nursery.spans[start], nursery.spans[start + num_left], column, split)
+            test = 2 * get(nursery.columns, split.candidate) + (not split.missing_left)
+            splits[num_splits, TEST], splits[num_splits, THRESHOLD] = test, split.rank
+            num_left = partition(members, nursery.ranks, test, split.rank, nursery.spare)
             left = 2 * num_splits + 1
             nodes[left, 0], nodes[left, 1] = start, start + num_left
             nodes[left + 1, 0], nodes[left + 1, 1] = start + num_left, end
@@ -108,52 +121,27 @@ def grow_splits(
     return num_splits
 
 
-@inlined
-def _pass_on_spans(left: Array, right: Array, column: int, split: Split) -> None:
-    for each in range(len(left)):
-        right[each] = left[each]
-    left[column] = split.rank
-
-
 @helper
 def _plant(growth: Growth, rows: Array, nursery: Nursery) -> None:
-    gather_statistics(growth.statistics, rows, nursery.statistics, nursery.node_totals)
-    for column in range(len(growth.spans)):
-        nursery.spans[0, column] = growth.spans[column]
     for place in range(len(rows)):
-        nursery.order[place] = place
-        source, target = growth.ranks[rows[place]], nursery.ranks[place]
-        for column in range(len(source)):
-            target[column] = source[column]
+        put(nursery.order, place, place if nursery.copies_rows else get(rows, place))
+    if nursery.copies_rows:
+        gather_statistics(growth.statistics, rows, nursery.statistics, nursery.node_totals)
+        width, padded_width = growth.ranks.shape[1], nursery.ranks.shape[1]
+        for place in range(len(rows)):
+            for column in range(width):
+                put(nursery.ranks, place * padded_width + column, get(growth.ranks, get(rows, place) * width + column))
 
 
 @inlined
-def _choose_split(labelling: Any, rule: Any, nursery: Nursery, members: Array, spans: Array, columns: Array) -> Split:
+def _choose_split(labelling: Any, rule: Any, nursery: Nursery, members: Array, columns: Array) -> Split:
     statistics, totals = nursery.node_statistics[: len(members)], nursery.node_totals
     gather_statistics(nursery.statistics, members, statistics, totals)
     if not label_rows(labelling, statistics, totals):
         return Split(0.0, 0, 0, True)
-    node = Node(members, nursery.ranks, spans, statistics, totals, limit_children(rule, statistics, totals))
-    likely_gain = bound_gains(rule, nursery.survey, node, columns)
-    return best_split(rule, nursery.buckets, nursery.survey, node, columns, likely_gain)
-
-
-@inlined
-def _partition(nursery: Nursery, members: Array, column: int, split: Split) -> tuple[int, int]:
-    """Move the left child's rows to the front, keeping the order on both sides.
-
-    Return their number, and a row whose value is the threshold. Each row is written to both sides and only
-    one of them advances, since a branch on the side would be mispredicted half the time.
-    """
-    num_left = num_right = boundary_row = 0
-    for place in range(len(members)):
-        row = get(members, place)
-        rank = get(nursery.ranks, row * nursery.ranks.shape[1] + column)
-        right = goes_right(rank, split.rank, int(not split.missing_left))
-        boundary_row = row if rank == split.rank else boundary_row
-        put(members, num_left, row)
-        put(nursery.spare, num_right, row)
-        num_left, num_right = num_left + 1 - right, num_right + right
-    for place in range(num_right):
-        put(members, num_left + place, get(nursery.spare, place))
-    return num_left, boundary_row
+    limits = limit_children(rule, statistics, totals)
+    node = Node(members, nursery.ranks, nursery.spans, statistics, totals, limits, nursery.dense_ranks)
+    favourite = bound_gains(rule, nursery.survey, node, columns)
+    if favourite.unrivalled and surely_admits(rule, node, get(columns, favourite.candidate), favourite):
+        return Split(favourite.least_gain, favourite.candidate, favourite.rank, True)
+    return best_split(rule, nursery.buckets, node, columns, nursery.survey.bounds, favourite)

@@ -12,7 +12,7 @@ from twinforest.native.forest.sampling import SamplingPlan, Subsample, draw_grou
 from twinforest.native.forest.tree import Router, new_router, route_rows
 from twinforest.native.forest.trees import Trees
 from twinforest.native.jit.compiler import kernel
-from twinforest.native.jit.lanes import get, put
+from twinforest.native.jit.memory import get, put
 from twinforest.native.parallel import run_tasks, split_evenly
 from twinforest.native.random.mt64 import new_generator, seed_generator, skip_words, words_drawn
 

@@ -1,51 +1,88 @@
-"""The node being split, and keeping its rows' ranks dense so that passes over the ranks stay short."""
+"""The node being split, and numbering its rows' ranks densely so that passes over the ranks stay short."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from twinforest.core.typing import Array
+from twinforest.native.forest.ranks import MISSING
 from twinforest.native.forest.statistics import NodeLimits
-from twinforest.native.jit.compiler import helper
-from twinforest.native.jit.lanes import count_bits, get, put
+from twinforest.native.jit.compiler import helper, inlined
+from twinforest.native.jit.lanes import LANES, converted, count_bits, spread, where
+from twinforest.native.jit.memory import gather, get, load, put, store
 
-SPARSEST = 3
-"""Ranks that span more than this many times the node's rows are renumbered before a pass over them."""
+SPARSEST = 2
+"""Dense ranks span at most this many times the node's rows."""
+_MOST_COMPARED = 48
+_WORD_BITS = 6
 
 
 class Node(NamedTuple):
     rows: Array
     ranks: Array
-    """Of all the tree's rows. They are renumbered node by node, so they compare only within one."""
+    """Of all rows. Rows may be padded to whole lanes."""
     spans: Array
-    """For each column, a bound on these rows' ranks."""
+    """Each column's highest rank."""
     statistics: Array
     totals: Array
     limits: NodeLimits
+    dense_ranks: Array
+    """Of this node's rows, in the column being searched."""
 
 
-def new_rank_sets(highest_rank: int) -> Array:
+class Numbering(NamedTuple):
+    """Working space."""
+
+    ranks: Array
+    """The node's, before they are renumbered."""
+    rank_sets: Array
     """For each 64 ranks, those that occur as bits, and how many occur before. The bits are 0 between calls."""
-    return np.zeros((highest_rank // 64 + 1, 2), np.int64)
+
+
+def new_numbering(most_rows: int, highest_rank: int) -> Numbering:
+    return Numbering(np.zeros(most_rows + LANES, np.uint32), np.zeros((highest_rank // 64 + 2, 2), np.int64))
 
 
 @helper
-def renumber(rank_sets: Array, ranks: Array, rows: Array, column: int, span: int) -> int:
-    """Replace each rank by the count of those below it, and return the highest. MISSING stays MISSING."""
-    width = ranks.shape[1]
+def number_densely(numbering: Numbering, ranks: Array, rows: Array, column: int, span: int, dense: Array) -> int:
+    """Write small ranks with the same order and ties to `dense`, and return a bound on them. MISSING stays MISSING."""
+    size = len(rows)
+    for place in range(0, size, LANES):
+        lanes = gather(ranks, column, ranks.shape[1], rows, place)
+        store(numbering.ranks, place, lanes)
+        store(dense, place, lanes)
+    if span <= SPARSEST * size:
+        return span
+    if size <= _MOST_COMPARED:
+        for place in range(0, size, LANES):
+            own, below = converted(load(numbering.ranks, place), np.int32), spread(np.int32(1))
+            for other in range(size):
+                below += converted(own > get(numbering.ranks, other), np.int32)
+            store(dense, place, where(own != MISSING, below, MISSING))
+        return size
+    # Most words of a very sparse set would be empty, so those are dropped first.
+    for kept_bits in range(_WORD_BITS * (span > 256 * size), -1, -_WORD_BITS):
+        span = _close_gaps(numbering.rank_sets, dense[:size], span, kept_bits)
+    return span
+
+
+@inlined
+def _close_gaps(rank_sets: Array, ranks: Array, span: int, kept_bits: int) -> int:
+    """Replace the high bits of each rank by the count of the lower values that they take. Return the new span."""
+    num_words, kept, total = (span >> kept_bits >> _WORD_BITS) + 1, (1 << kept_bits) - 1, 0
     put(rank_sets, 0, 1)
-    for place in range(len(rows)):
-        rank = get(ranks, get(rows, place) * width + column)
-        put(rank_sets, 2 * (rank >> 6), get(rank_sets, 2 * (rank >> 6)) | (1 << (rank & 63)))
-    total = 0
-    for word in range((span >> 6) + 1):
+    for place in range(len(ranks)):
+        high = get(ranks, place) >> kept_bits
+        put(rank_sets, 2 * (high >> _WORD_BITS), get(rank_sets, 2 * (high >> _WORD_BITS)) | (1 << (high & 63)))
+    for word in range(num_words):
         put(rank_sets, 2 * word + 1, total)
         total += count_bits(get(rank_sets, 2 * word))
-    for place in range(len(rows)):
-        entry = get(rows, place) * width + column
-        rank = get(ranks, entry)
-        below = count_bits(get(rank_sets, 2 * (rank >> 6)) & ((1 << (rank & 63)) - 1))
-        put(ranks, entry, get(rank_sets, 2 * (rank >> 6) + 1) + below)
-    for word in range((span >> 6) + 1):
+    for place in range(len(ranks)):
+        rank = get(ranks, place)
+        high = rank >> kept_bits
+        word = 2 * (high >> _WORD_BITS)
+        below = get(rank_sets, word + 1) + count_bits(get(rank_sets, word) & ((1 << (high & 63)) - 1))
+        put(ranks, place, (below << kept_bits) | (rank & kept))
+    for word in range(num_words):
         put(rank_sets, 2 * word, 0)
-    return total - 1
+    return (total << kept_bits) - 1

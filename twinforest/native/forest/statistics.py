@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from twinforest.core.typing import Array
 from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import helper, strategy
-from twinforest.native.jit.lanes import LANES, load, spread, store
+from twinforest.native.jit.lanes import LANES, spread
+from twinforest.native.jit.memory import load, store
 
 ROWS = 0
 """Always 1."""

@@ -7,7 +7,8 @@ from twinforest.core.typing import Array
 from twinforest.native.forest.leaves import LEAF_WEIGHT
 from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import kernel
-from twinforest.native.jit.lanes import LANES, get, load, sum_lanes
+from twinforest.native.jit.lanes import LANES, sum_lanes
+from twinforest.native.jit.memory import get, load
 
 LEAST_SPREAD = 1e-10
 """Below this, grf returns a variance of 0."""

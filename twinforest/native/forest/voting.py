@@ -11,7 +11,8 @@ from twinforest.native.forest.tree import Router, new_router, route_rows
 from twinforest.native.forest.trees import Trees
 from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import inlined, kernel
-from twinforest.native.jit.lanes import LANES, get, load, put, store
+from twinforest.native.jit.lanes import LANES
+from twinforest.native.jit.memory import get, load, put, store
 
 NEW_POINTS = -1
 

@@ -29,67 +29,36 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes_type, ir.VectorType(element, LANES))
 
 
-def _as_lanes(context: Any, builder: Any, value: Any, value_type: Any, wanted: LanesType) -> Any:
+def positions(numbers: Iterable[int]) -> Any:
+    listed = list(numbers)
+    return ir.Constant(ir.VectorType(ir.IntType(32), len(listed)), listed)
+
+
+def as_lanes(context: Any, builder: Any, value: Any, value_type: Any, wanted: LanesType) -> Any:
     if isinstance(value_type, LanesType):
         return value
-    blank = ir.Constant(context.get_value_type(wanted), None)
-    first = builder.insert_element(blank, context.cast(builder, value, value_type, wanted.dtype), ir.IntType(32)(0))
-    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
+    return lanes_of(builder, [context.cast(builder, value, value_type, wanted.dtype)] * LANES)
 
 
-def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array_type, offset_type = signature.args[:2]
-    data = context.make_array(array_type)(context, builder, arguments[0]).data
-    return builder.gep(data, [context.cast(builder, arguments[1], offset_type, types.intp)])
+def lanes_of(builder: Any, scalars: list[Any]) -> Any:
+    lanes = ir.Constant(ir.VectorType(scalars[0].type, LANES), None)
+    for lane, scalar in enumerate(scalars):
+        lanes = builder.insert_element(lanes, scalar, ir.IntType(32)(lane))
+    return lanes
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    vector = context.get_value_type(LanesType(signature.args[0].dtype))
-    return builder.bitcast(_element(context, builder, signature, arguments), vector.as_pointer())
+def _compare(builder: Any, dtype: Any, symbol: str, *operands: Any) -> Any:
+    if isinstance(dtype, types.Float):
+        return builder.fcmp_ordered(symbol, *operands)
+    return (builder.icmp_signed if dtype.signed else builder.icmp_unsigned)(symbol, *operands)
 
 
-@intrinsic
-def load(_: Any, array: Any, offset: Any) -> Any:
-    """The eight elements from a flat offset into a C-contiguous array. Bounds are not checked."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=1)
-
-    return (LanesType(array.dtype)(array, offset), generate) if array.layout == "C" else None
-
-
-@intrinsic
-def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = _as_lanes(context, builder, arguments[2], value, LanesType(array.dtype))
-        builder.store(lanes, _address(context, builder, signature, arguments), align=1)
-        return context.get_dummy_value()
-
-    return (types.none(array, offset, value), generate) if array.layout == "C" else None
-
-
-@intrinsic
-def get(_: Any, array: Any, offset: Any) -> Any:
-    """One element by its flat offset, which saves the strides and the test for a negative index. Integers widen."""
-    result = types.int64 if isinstance(array.dtype, types.Integer) else array.dtype
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.cast(
-            builder, builder.load(_element(context, builder, signature, arguments)), array.dtype, result
-        )
-
-    return (result(array, offset), generate) if array.layout == "C" else None
-
-
-@intrinsic
-def put(_: Any, array: Any, offset: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(
-            context.cast(builder, arguments[2], value, array.dtype), _element(context, builder, signature, arguments)
-        )
-        return context.get_dummy_value()
-
-    return (types.none(array, offset, value), generate) if array.layout == "C" else None
+def _call(builder: Any, name: str, dtype: Any, *operands: Any) -> Any:
+    vector = operands[0].type
+    function_type = ir.FunctionType(vector, [vector] * len(operands))
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, function_type, f"llvm.{name}.v8f{dtype.bitwidth}"), operands
+    )
 
 
 @intrinsic
@@ -98,54 +67,58 @@ def spread(_: Any, scalar: Any) -> Any:
     result = LanesType(types.unliteral(scalar))
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _as_lanes(context, builder, arguments[0], scalar, result)
+        return as_lanes(context, builder, arguments[0], scalar, result)
 
     return result(scalar), generate
 
 
 @intrinsic
-def sum_lanes(_: Any, lanes: Any) -> Any:
-    """By halves, so the result is the same at any processor's width."""
+def lane_numbers(_: Any) -> Any:
+    return LanesType(types.int32)(), lambda *_: positions(range(LANES))
+
+
+@intrinsic
+def converted(_: Any, lanes: Any, kind: Any) -> Any:
+    """To a numpy type. A mask gives 0 or 1, and floats are truncated. Integers must fit in an int32."""
+    source, target = lanes.dtype, kind.instance_type
+    if isinstance(source, types.Float):
+        instruction = "fpext" if isinstance(target, types.Float) else "fptosi"
+    else:
+        instruction = "sitofp" if isinstance(target, types.Float) else "zext"
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        total = arguments[0]
-        for half in (4, 2, 1):
-            total = builder.fadd(
-                total, builder.shuffle_vector(total, total, _positions(place ^ half for place in range(LANES)))
-            )
-        return builder.extract_element(total, ir.IntType(32)(0))
+        return getattr(builder, instruction)(arguments[0], context.get_value_type(signature.return_type))
 
-    return lanes.dtype(lanes), generate
+    return LanesType(target)(lanes, kind), generate
 
 
 @intrinsic
 def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(arguments[0], arguments[1], _as_lanes(context, builder, arguments[2], otherwise, chosen))
+        return builder.select(arguments[0], arguments[1], as_lanes(context, builder, arguments[2], otherwise, chosen))
 
     return chosen(mask, chosen, otherwise), generate
 
 
 @intrinsic
-def any_lane(_: Any, mask: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return cgutils.is_not_null(builder, builder.bitcast(arguments[0], ir.IntType(LANES)))
+def lane_bits(_: Any, mask: Any) -> Any:
+    """A mask as an integer, with the first lane in its lowest bit."""
 
-    return types.boolean(mask), generate
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(builder.bitcast(arguments[0], ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(mask), generate
 
 
 @intrinsic
-def multiply_add(_: Any, first: Any, second: Any, addend: Any) -> Any:
-    """Fused where the processor can, so results are portable only if the product is exact."""
+def permuted(_: Any, lanes: Any, order: Any) -> Any:
+    """Lane i is `lanes[order[i]]`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = arguments[0].type
-        function_type = ir.FunctionType(vector, [vector] * 3)
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, function_type, "llvm.fmuladd.v8f64"), arguments
-        )
+        sources = [builder.extract_element(arguments[1], ir.IntType(32)(lane)) for lane in range(LANES)]
+        return lanes_of(builder, [builder.extract_element(arguments[0], source) for source in sources])
 
-    return first(first, second, addend), generate
+    return lanes(lanes, order), generate
 
 
 @intrinsic
@@ -153,94 +126,107 @@ def count_bits(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
-def _conversion(instruction: str, dtype: Any) -> Any:
-    def convert(_: Any, lanes: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(arguments[0], context.get_value_type(signature.return_type))
-
-        return LanesType(dtype)(lanes), generate
-
-    return intrinsic(convert)
-
-
-low_int32 = _conversion("trunc", types.int32)
-int_to_float32 = _conversion("sitofp", types.float32)
-
-
 @intrinsic
-def high_int32(_: Any, lanes: Any) -> Any:
+def multiply_add(_: Any, first: Any, second: Any, addend: Any) -> Any:
+    """Fused where the processor can, so results are portable only if the product is exact."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        halves = builder.bitcast(arguments[0], ir.VectorType(ir.IntType(32), 2 * LANES))
-        return builder.shuffle_vector(halves, halves, _positions(range(1, 2 * LANES, 2)))
+        return _call(builder, "fmuladd", first.dtype, *arguments)
 
-    return LanesType(types.int32)(lanes), generate
-
-
-@intrinsic
-def larger(_: Any, first: Any, second: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
-
-    return first(first, second), generate
+    return first(first, second, addend), generate
 
 
-def _positions(positions: Iterable[int]) -> Any:
-    return ir.Constant(ir.VectorType(ir.IntType(32), LANES), list(positions))
+def _float_function(name: str) -> Any:
+    def apply(_: Any, lanes: Any) -> Any:
+        return lanes(lanes), lambda context, builder, signature, arguments: _call(
+            builder, name, lanes.dtype, *arguments
+        )
+
+    return intrinsic(apply)
 
 
-def _rearrangement(*positions: int) -> Any:
-    """Position 8 stands for a zero."""
+absolute, rounded, square_root = map(_float_function, ("fabs", "rint", "sqrt"))
 
-    def rearrange(_: Any, lanes: Any) -> Any:
+Emitter = Callable[..., Any]
+"""From a builder, a dtype and two vectors to their result."""
+
+
+def _choice(symbol: str) -> Emitter:
+    return lambda builder, dtype, *operands: builder.select(_compare(builder, dtype, symbol, *operands), *operands)
+
+
+def _arithmetic(on_signed: str, on_floats: str = "", on_unsigned: str = "") -> Emitter:
+    def emit(builder: Any, dtype: Any, *operands: Any) -> Any:
+        on_integers = on_signed if getattr(dtype, "signed", True) else on_unsigned or on_signed
+        return getattr(builder, on_floats if isinstance(dtype, types.Float) else on_integers)(*operands)
+
+    return emit
+
+
+def _comparison(symbol: str) -> Emitter:
+    return lambda builder, dtype, *operands: _compare(builder, dtype, symbol, *operands)
+
+
+emit_larger, emit_smaller = _choice(">"), _choice("<")
+
+
+def _reduction(emit: Emitter) -> Any:
+    """By halves, so the result is the same at any processor's width."""
+
+    def reduce(_: Any, lanes: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builder.shuffle_vector(arguments[0], ir.Constant(arguments[0].type, None), _positions(positions))
+            total = arguments[0]
+            for half in (4, 2, 1):
+                others = builder.shuffle_vector(total, total, positions(lane ^ half for lane in range(LANES)))
+                total = emit(builder, lanes.dtype, total, others)
+            return builder.extract_element(total, ir.IntType(32)(0))
 
-        return lanes(lanes), generate
+        return lanes.dtype(lanes), generate
 
-    return intrinsic(rearrange)
-
-
-lower_half_twice = _rearrangement(0, 1, 2, 3, 0, 1, 2, 3)
-upper_half_twice = _rearrangement(4, 5, 6, 7, 4, 5, 6, 7)
-lower_half_moved_up = _rearrangement(8, 8, 8, 8, 0, 1, 2, 3)
+    return intrinsic(reduce)
 
 
-def _define(operation: Callable[..., Any], emit: Callable[..., Any], gives_mask: bool = False) -> None:
+sum_lanes, largest_lane = _reduction(_arithmetic("add", "fadd")), _reduction(emit_larger)
+
+
+def _define(operation: Callable[..., Any], emit: Emitter, gives_mask: bool = False) -> None:
     def typer(left: Any, right: Any) -> Any:
-        if isinstance(left, LanesType) and (right == left or isinstance(right, types.Number)):
+        if isinstance(left, LanesType) and (right == left or isinstance(right, types.Number | types.Boolean)):
             return LanesType(types.boolean) if gives_mask else left
         return None
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         left_type, right_type = signature.args
-        right = _as_lanes(context, builder, arguments[1], right_type, left_type)
-        return emit(builder, isinstance(left_type.dtype, types.Float), arguments[0], right)
+        right = as_lanes(context, builder, arguments[1], right_type, left_type)
+        return emit(builder, left_type.dtype, arguments[0], right)
 
     type_callable(operation)(lambda _: typer)
     lower_builtin(operation, LanesType, types.Any)(generate)
 
 
-def _arithmetic(on_integers: str, on_floats: str) -> Callable[..., Any]:
-    return lambda builder, is_float, *operands: getattr(builder, on_floats if is_float else on_integers)(*operands)
+def larger(left: Any, right: Any) -> Any:
+    """`right` where either is NaN."""
 
 
-def _comparison(symbol: str) -> Callable[..., Any]:
-    return lambda builder, is_float, *operands: (builder.fcmp_ordered if is_float else builder.icmp_signed)(
-        symbol, *operands
-    )
+def smaller(left: Any, right: Any) -> Any:
+    """`right` where either is NaN."""
 
 
-for _operations, _on_integers, _on_floats in [
-    ((operator.add, operator.iadd), "add", "fadd"),
-    ((operator.sub, operator.isub), "sub", "fsub"),
-    ((operator.mul,), "mul", "fmul"),
-    ((operator.truediv,), "", "fdiv"),
-    ((operator.and_, operator.iand), "and_", ""),
-    ((operator.xor,), "xor", ""),
-    ((operator.rshift,), "ashr", ""),
+for _operations, _emit in [
+    ((operator.add, operator.iadd), _arithmetic("add", "fadd")),
+    ((operator.sub, operator.isub), _arithmetic("sub", "fsub")),
+    ((operator.mul,), _arithmetic("mul", "fmul")),
+    ((operator.truediv,), _arithmetic("", "fdiv")),
+    ((operator.and_, operator.iand), _arithmetic("and_")),
+    ((operator.or_, operator.ior), _arithmetic("or_")),
+    ((operator.xor,), _arithmetic("xor")),
+    ((operator.lshift,), _arithmetic("shl")),
+    ((operator.rshift,), _arithmetic("ashr", on_unsigned="lshr")),
+    ((larger,), emit_larger),
+    ((smaller,), emit_smaller),
 ]:
     for _operation in _operations:
-        _define(_operation, _arithmetic(_on_integers, _on_floats))
+        _define(_operation, _emit)
 
 for _test, _symbol in [
     (operator.lt, "<"), (operator.le, "<="), (operator.gt, ">"), (operator.ge, ">="),

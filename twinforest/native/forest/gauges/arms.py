@@ -1,4 +1,4 @@
-"""For the gain Σ rows × (difference in means)². Each half of a packed row is an arm's outcome above its count."""
+"""For the gain Σ rows × (difference in means)². A payload is an outcome, less its arm's mean, above the arm."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,93 +6,87 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twinforest.core.typing import Array
+from twinforest.native.forest.gauges.labels import ROUNDING, Spreading, unit_for
 from twinforest.native.forest.node import Node
 from twinforest.native.forest.statistics import LABEL, MARKED
-from twinforest.native.forest.survey import NO_SPLIT, Survey, gain_range, same_bounds, score_cuts, survey_with
+from twinforest.native.forest.survey.bounds import Favourite, same_bounds, survey_with
+from twinforest.native.forest.survey.gauge import NO_SPLIT, Scale, Sums, score_cuts, unpack
+from twinforest.native.forest.survey.space import Survey, payload_bits
 from twinforest.native.jit.compiler import implements, inlined
-from twinforest.native.jit.lanes import get, high_int32, int_to_float32, low_int32, put, spread, where
+from twinforest.native.jit.lanes import converted, smaller, spread, where
+from twinforest.native.jit.memory import get, put
 
-_MOST_COUNT_BITS = 14
+# With no more, single precision holds a child's mean to a small part of a unit.
+_MOST_OUTCOME_BITS = 19
 
 
 class ArmsGauge(NamedTuple):
-    count_bits: int
-    controls: float
-    treated: float
-    fewest_per_arm: float
-    control_total: float
-    treated_total: float
+    """The sums are the treated rows, their outcomes, and all outcomes."""
+
+    size: int
+    fewest_rows: int
+    scale: Scale
+    fewest_per_arm: int
+    totals: tuple[int, int, int]
     effect: float
     """The node's own, in units."""
-    unit: float
 
 
 @inlined
-def bound_by_arms(survey: Survey, node: Node, columns: Array, control_outcome: int) -> float:
+def bound_by_arms(survey: Survey, node: Node, columns: Array, control_outcome: int) -> Favourite:
     """Every row is a splitting row. The treated have their outcome in LABEL, and the others in `control_outcome`."""
     size, width, treated = len(node.rows), node.statistics.shape[1], node.totals[MARKED]
     if min(treated, size - treated) < 2 * node.limits.fewest_marked:
         return same_bounds(survey, columns, NO_SPLIT)
     control_mean = node.totals[control_outcome] / (size - treated)
-    effect, total = node.totals[LABEL] / treated - control_mean, 0.0
+    effect, total, largest = node.totals[LABEL] / treated - control_mean, 0.0, 0.0
     for place in range(size):
-        total += abs(_centred(node.statistics, place * width, control_outcome, control_mean, effect))
-    bits = 1
-    while size >> bits:
-        bits += 1
-    if bits > _MOST_COUNT_BITS or not 1e-9 * (abs(effect) + abs(control_mean)) < total < 1e100:
+        outcome = get(node.statistics, place * width + LABEL) + get(node.statistics, place * width + control_outcome)
+        centred = outcome - control_mean - effect * get(node.statistics, place * width + MARKED)
+        put(survey.labels, place, centred)
+        total, largest = total + abs(centred), abs(centred) if abs(centred) > largest else largest
+    bits, magnitude = payload_bits(survey, size, False), abs(effect) + abs(control_mean) + largest
+    unit = unit_for(Spreading(0.0, total, largest, 0.0), min(bits - 1, _MOST_OUTCOME_BITS))
+    if not (1e-9 * magnitude < total < 1e100 and unit):
         return same_bounds(survey, columns, math.inf)
-    unit = total / (1 << (31 - bits))
-    control_total = treated_total = 0.0
+    per_unit, treated_total, outcome_total = 1 / unit, 0, 0
     for place in range(size):
-        is_treated = get(node.statistics, place * width + MARKED)
-        outcome = int(np.rint(_centred(node.statistics, place * width, control_outcome, control_mean, effect) / unit))
-        put(survey.packed, place, ((outcome << bits) + 1) << (32 * int(is_treated)))
-        control_total, treated_total = control_total + outcome * (1 - is_treated), treated_total + outcome * is_treated
-    gauge = ArmsGauge(
-        bits,
-        size - treated,
-        treated,
-        float(node.limits.fewest_marked),
-        control_total,
-        treated_total,
-        effect / unit,
-        unit,
-    )
-    return survey_with(gauge, survey, node, columns)
+        arm, units = (
+            int(get(node.statistics, place * width + MARKED)),
+            int(np.rint(get(survey.labels, place) * per_unit)),
+        )
+        put(survey.payloads, place, 2 * units + arm)
+        treated_total, outcome_total = treated_total + arm * units, outcome_total + units
+    # Each arm's mean in a child is within half a unit of the truth, so each child's effect is within one.
+    # The exact search's own means are off by the rounding of sums over the whole node.
+    scale = Scale(0.0, unit, math.sqrt(size) * (1.5 + 4 * ROUNDING * size * size * magnitude * per_unit), 0.0)
+    totals = int(treated), treated_total, outcome_total
+    gauge = ArmsGauge(size, node.limits.fewest_rows, scale, node.limits.fewest_marked, totals, effect * per_unit)
+    return survey_with(gauge, survey, node, columns, bits)
+
+
+@implements(unpack, ArmsGauge)
+def _unpack(gauge: ArmsGauge, payloads: Any) -> Sums:
+    treated, outcomes = payloads & 1, payloads >> 1
+    return Sums(spread(np.int32(1)), treated, outcomes & (treated * -1), outcomes)
 
 
 @inlined
-def _centred(statistics: Array, row: int, control_outcome: int, control_mean: float, effect: float) -> float:
-    outcome = get(statistics, row + LABEL) + get(statistics, row + control_outcome)
-    return outcome - control_mean - effect * get(statistics, row + MARKED)
+def _child_score(gauge: ArmsGauge, child: Sums) -> Any:
+    treated, controls = converted(child.first, np.float32), converted(child.rows - child.first, np.float32)
+    treated_sum, control_sum = converted(child.second, np.float32), converted(child.third - child.second, np.float32)
+    effect = (treated_sum * controls - control_sum * treated) / (treated * controls) + gauge.effect
+    return (treated + controls) * effect * effect
 
 
 @implements(score_cuts, ArmsGauge)
-def _score_cuts(gauge: ArmsGauge, sums: Any) -> tuple[Any, Any]:
+def _score_cuts(gauge: ArmsGauge, left: Sums) -> Any:
     """The gain, in squared units."""
-    low, high = low_int32(sums), high_int32(sums + 2**31)  # A negative low half has borrowed from the high one.
-    mask = (1 << gauge.count_bits) - 1
-    controls, treated = int_to_float32(low & mask), int_to_float32(high & mask)
-    control_sum, treated_sum = int_to_float32(low >> gauge.count_bits), int_to_float32(high >> gauge.count_bits)
-    right_controls, right_treated = (
-        spread(np.float32(gauge.controls)) - controls,
-        spread(np.float32(gauge.treated)) - treated,
+    right = Sums(
+        spread(np.int32(gauge.size)) - left.rows,
+        spread(np.int32(gauge.totals[0])) - left.first,
+        spread(np.int32(gauge.totals[1])) - left.second,
+        spread(np.int32(gauge.totals[2])) - left.third,
     )
-    left = (treated_sum * controls - control_sum * treated) / (treated * controls) + gauge.effect
-    control_sum, treated_sum = control_sum - gauge.control_total, treated_sum - gauge.treated_total
-    right = (control_sum * right_treated - treated_sum * right_controls) / (
-        right_treated * right_controls
-    ) + gauge.effect
-    scores = (controls + treated) * left * left + (right_controls + right_treated) * right * right
-    admissible = (controls >= gauge.fewest_per_arm) & (treated >= gauge.fewest_per_arm)
-    admissible &= (right_controls >= gauge.fewest_per_arm) & (right_treated >= gauge.fewest_per_arm)
-    return (low & mask) + (high & mask), where(admissible, scores, NO_SPLIT)
-
-
-@implements(gain_range, ArmsGauge)
-def _gain_range(gauge: ArmsGauge, score: float) -> tuple[float, float]:
-    # Each arm's mean in a child is within half a unit of the truth, so each child's effect is within one.
-    root = math.sqrt(score)
-    error = root * 1e-5 + 1.5 * math.sqrt(gauge.controls + gauge.treated)
-    return (max(root - error, 0.0) * gauge.unit) ** 2, ((root + error) * gauge.unit) ** 2
+    fewest = smaller(smaller(left.first, left.rows - left.first), smaller(right.first, right.rows - right.first))
+    return where(fewest >= gauge.fewest_per_arm, _child_score(gauge, left) + _child_score(gauge, right), NO_SPLIT)

@@ -1,6 +1,6 @@
 """For the gain of `mean`, summed over several labels: up to four classes, or up to two numbers.
 
-More labels do not fit in a packed row, and weights are not in it, so then every candidate is searched.
+More labels do not fit in a payload, and weights are not in it, so then every candidate is searched.
 """
 
 import math
@@ -9,33 +9,37 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.forest.gauges.mean import MeanGauge, measure, scores_of_squares
+from twinforest.native.forest.gauges.labels import Spreading, centre, unit_for, whole_units
+from twinforest.native.forest.gauges.mean import bound_on_path, children_product
 from twinforest.native.forest.node import Node
 from twinforest.native.forest.statistics import WEIGHT
-from twinforest.native.forest.survey import NO_SPLIT, Survey, gain_range, same_bounds, score_cuts, survey_with
+from twinforest.native.forest.survey.bounds import Favourite, same_bounds, survey_with
+from twinforest.native.forest.survey.gauge import Scale, Sums, bound_between, score_cuts, unpack
+from twinforest.native.forest.survey.space import Survey, payload_bits
 from twinforest.native.jit.compiler import implements, inlined
-from twinforest.native.jit.lanes import get, high_int32, int_to_float32, low_int32, put, where
+from twinforest.native.jit.lanes import LANES, converted, larger, spread, square_root
+from twinforest.native.jit.memory import get, load, put, store
 
 _MOST_CLASSES = 4
-_CLASS_BITS = 16
-_CLASS_MASK = (1 << _CLASS_BITS) - 1
-# A longer count leaves the labels too coarse to rule anything out.
-_MOST_COUNT_BITS = 12
 _SOME_ROUNDINGS = 2.0**-46
 
 
 class ClassGauge(NamedTuple):
-    """A packed row has a count for each class."""
+    """A payload is the row's class. The sums count the first three classes."""
 
-    plain: MeanGauge
-    shares: tuple[float, float, float, float]
+    size: int
+    fewest_rows: int
+    scale: Scale
+    shares: tuple[float, float, float]
 
 
 class PairGauge(NamedTuple):
-    """A packed row has one centred label in its high half, and the other above the count in its low half."""
+    """A payload is one centred label above the other."""
 
-    plain: MeanGauge
-    count_bits: int
+    size: int
+    fewest_rows: int
+    scale: Scale
+    low_bits: int
 
 
 @inlined
@@ -47,25 +51,26 @@ def _is_weighted(node: Node) -> bool:
 
 
 @inlined
-def bound_by_classes(survey: Survey, node: Node, columns: Array, first: int, num_classes: int) -> float:
+def bound_by_classes(survey: Survey, node: Node, columns: Array, first: int, num_classes: int) -> Favourite:
     """The statistics from `first` on indicate each row's class."""
-    size, width, fewest = len(node.rows), node.statistics.shape[1], node.limits.fewest_rows
-    if num_classes > _MOST_CLASSES or size >> (_CLASS_BITS - 1) or _is_weighted(node):
+    size, width = len(node.rows), node.statistics.shape[1]
+    if num_classes > _MOST_CLASSES or _is_weighted(node):
         return same_bounds(survey, columns, math.inf)
-    counts = node.totals[first : first + num_classes]
-    shares = (_share(counts, 0, size), _share(counts, 1, size), _share(counts, 2, size), _share(counts, 3, size))
-    if max(shares) == 1:
-        return same_bounds(survey, columns, float(size))  # Every cut has just this gain.
+    counts, squares = node.totals[first : first + num_classes], 0.0
+    for count in counts:
+        if count == size:
+            return same_bounds(survey, columns, float(size))  # Every cut has just this gain.
+        squares += count * count
     for place in range(size):
         row_class = 0.0
         for each in range(1, num_classes):
             row_class += each * get(node.statistics, place * width + first + each)
-        put(survey.packed, place, 1 << (_CLASS_BITS * int(row_class)))
-    length = math.sqrt(shares[0] ** 2 + shares[1] ** 2 + shares[2] ** 2 + shares[3] ** 2)
-    least_product = fewest * (size - fewest) * (1 - 1e-6)
+        put(survey.payloads, place, int(row_class))
     # The counts are exact, but they are centred in single precision.
-    plain = MeanGauge(size, least_product, length, 1.0, 1e-6 * math.sqrt(size), size * _SOME_ROUNDINGS)
-    return survey_with(ClassGauge(plain, shares), survey, node, columns)
+    scale = Scale(squares / size, math.sqrt(size), 1e-6 * math.sqrt(size), size * _SOME_ROUNDINGS)
+    shares = _share(counts, 0, size), _share(counts, 1, size), _share(counts, 2, size)
+    gauge = ClassGauge(size, node.limits.fewest_rows, scale, shares)
+    return survey_with(gauge, survey, node, columns, payload_bits(survey, size, True))
 
 
 @inlined
@@ -74,62 +79,84 @@ def _share(counts: Array, row_class: int, size: int) -> float:
 
 
 @inlined
-def bound_by_pairs(survey: Survey, node: Node, columns: Array, first: int, num_labels: int) -> float:
-    size, width, last = len(node.rows), node.statistics.shape[1], first + num_labels - 1
-    if num_labels > 2 or size >> _MOST_COUNT_BITS or _is_weighted(node):
+def bound_by_pairs(survey: Survey, node: Node, columns: Array, first: int, num_labels: int) -> Favourite:
+    size, fewest = len(node.rows), node.limits.fewest_rows
+    if num_labels > 2 or _is_weighted(node):
         return same_bounds(survey, columns, math.inf)
-    # A single label is packed beside a zero.
-    high, low, has_low = measure(node, first), measure(node, last), num_labels - 1
-    square, slack = high.mean**2 + has_low * low.mean**2, high.slack + low.slack
-    if not slack < math.inf:
-        return same_bounds(survey, columns, math.inf)
-    slack += size * square * _SOME_ROUNDINGS if slack else 0.0
-    bits = 1
-    while size >> bits:
-        bits += 1
-    unit = max(high.unit, low.unit) * (1 << bits)
-    if not unit > 0:
-        return same_bounds(survey, columns, size * square + slack)
-    scale = 1 / unit
-    for place in range(size):
-        high_label = int(np.rint((get(node.statistics, place * width + first) - high.mean) * scale))
-        low_label = has_low * int(np.rint((get(node.statistics, place * width + last) - low.mean) * scale))
-        put(survey.packed, place, (high_label << 32) + (low_label << bits) + 1)
-    plain = MeanGauge(size, high.least_product, math.sqrt(square), unit, math.sqrt(2) * high.rounding, slack)
-    return survey_with(PairGauge(plain, bits), survey, node, columns)
+    bits, total, largest, slack, base = payload_bits(survey, size, True), 0.0, 0.0, 0.0, 0.0
+    for label in range(num_labels):
+        one = centre(node, first + label, survey.labels[label])
+        total, largest = max(total, one.total), max(largest, one.largest)
+        slack, base = slack + one.slack, base + size * one.mean * one.mean
+    slack += base * _SOME_ROUNDINGS if slack else 0.0
+    low_bits = bits // 2 * (num_labels - 1)
+    unit = unit_for(Spreading(0.0, total, largest, slack), bits // num_labels)
+    if not unit:
+        return same_bounds(survey, columns, base + slack if slack < math.inf and not total else math.inf)
+    rounding = 0.0
+    for label in range(num_labels):
+        rounding += whole_units(survey.labels[label], size, fewest, unit) ** 2
+    for place in range(0, size, LANES):
+        high, low = (
+            converted(load(survey.labels[0], place), np.int32),
+            converted(load(survey.labels[1], place), np.int32),
+        )
+        store(survey.payloads, place, (high << low_bits) | (low & ((1 << low_bits) - 1)))
+    gauge = PairGauge(size, fewest, Scale(base, unit * math.sqrt(size), math.sqrt(rounding), slack), low_bits)
+    return survey_with(gauge, survey, node, columns, bits)
 
 
-@implements(score_cuts, ClassGauge)
-def _score_classes(gauge: ClassGauge, sums: Any) -> tuple[Any, Any]:
-    low, high = low_int32(sums), high_int32(sums)
-    first, second, third, fourth = low & _CLASS_MASK, low >> _CLASS_BITS, high & _CLASS_MASK, high >> _CLASS_BITS
-    rows = first + second + third + fourth
-    squares = _excess_squared(first, rows, gauge.shares[0]) + _excess_squared(second, rows, gauge.shares[1])
-    squares += _excess_squared(third, rows, gauge.shares[2]) + _excess_squared(fourth, rows, gauge.shares[3])
-    scores, admissible = scores_of_squares(gauge.plain, squares, rows)
-    return rows, where(admissible, scores, NO_SPLIT)
+@implements(unpack, ClassGauge)
+def _unpack_classes(gauge: ClassGauge, payloads: Any) -> Sums:
+    return Sums(
+        spread(np.int32(1)),
+        converted(payloads == 0, np.int32),
+        converted(payloads == 1, np.int32),
+        converted(payloads == 2, np.int32),
+    )
 
 
 @inlined
-def _excess_squared(count: Any, rows: Any, share: float) -> Any:
-    excess = int_to_float32(count) - int_to_float32(rows) * share
-    return excess * excess
+def _class_squares(gauge: ClassGauge, left: Sums) -> Any:
+    """The classes' excesses over their shares add up to 0, which gives the fourth."""
+    rows = converted(left.rows, np.float32)
+    first = converted(left.first, np.float32) - rows * gauge.shares[0]
+    second = converted(left.second, np.float32) - rows * gauge.shares[1]
+    third = converted(left.third, np.float32) - rows * gauge.shares[2]
+    fourth = first + second + third
+    return first * first + second * second + third * third + fourth * fourth
+
+
+@implements(score_cuts, ClassGauge)
+def _score_classes(gauge: ClassGauge, left: Sums) -> Any:
+    return _class_squares(gauge, left) / children_product(gauge.size, left.rows)
+
+
+@implements(bound_between, ClassGauge)
+def _bound_classes(gauge: ClassGauge, before: Sums, after: Sums) -> Any:
+    ends = square_root(_class_squares(gauge, before)) + square_root(_class_squares(gauge, after))
+    return bound_on_path(gauge, before, after, ends, converted(after.rows - before.rows, np.float32) * math.sqrt(2))
+
+
+@implements(unpack, PairGauge)
+def _unpack_pairs(gauge: PairGauge, payloads: Any) -> Sums:
+    sign = (1 << gauge.low_bits) >> 1
+    high, low = payloads >> gauge.low_bits, ((payloads & ((1 << gauge.low_bits) - 1)) ^ sign) - sign
+    return Sums(spread(np.int32(1)), high, low, larger(high, high * -1) + larger(low, low * -1))
+
+
+@inlined
+def _pair_squares(left: Sums) -> Any:
+    high, low = converted(left.first, np.float32), converted(left.second, np.float32)
+    return high * high + low * low
 
 
 @implements(score_cuts, PairGauge)
-def _score_pairs(gauge: PairGauge, sums: Any) -> tuple[Any, Any]:
-    low, high = low_int32(sums), high_int32(sums + 2**31)  # A negative low half has borrowed from the high one.
-    rows = low & ((1 << gauge.count_bits) - 1)
-    high_label, low_label = int_to_float32(high), int_to_float32(low >> gauge.count_bits)
-    scores, admissible = scores_of_squares(gauge.plain, high_label * high_label + low_label * low_label, rows)
-    return rows, where(admissible, scores, NO_SPLIT)
+def _score_pairs(gauge: PairGauge, left: Sums) -> Any:
+    return _pair_squares(left) / children_product(gauge.size, left.rows)
 
 
-@implements(gain_range, ClassGauge)
-def _gain_range_of_classes(gauge: ClassGauge, score: float) -> tuple[float, float]:
-    return gain_range(gauge.plain, score)
-
-
-@implements(gain_range, PairGauge)
-def _gain_range_of_pairs(gauge: PairGauge, score: float) -> tuple[float, float]:
-    return gain_range(gauge.plain, score)
+@implements(bound_between, PairGauge)
+def _bound_pairs(gauge: PairGauge, before: Sums, after: Sums) -> Any:
+    ends = square_root(_pair_squares(before)) + square_root(_pair_squares(after))
+    return bound_on_path(gauge, before, after, ends, converted(after.third - before.third, np.float32))

@@ -9,7 +9,7 @@ from twinforest.core.typing import Array
 from twinforest.native.forest.rules.vector import FIRST_LABEL
 from twinforest.native.forest.statistics import LABEL, label_rows, new_statistics, sum_statistics
 from twinforest.native.jit.compiler import helper, implements, inlined
-from twinforest.native.jit.lanes import get, put
+from twinforest.native.jit.memory import get, put
 
 # The vector rule has no use for this column.
 _OUTCOME = LABEL

@@ -21,7 +21,9 @@ from twinforest.native.forest.statistics import (
     new_statistics,
     split_gain,
 )
-from twinforest.native.forest.survey import NO_SPLIT, Survey, bound_gains, same_bounds
+from twinforest.native.forest.survey.bounds import Favourite, bound_gains, same_bounds, surely_admits
+from twinforest.native.forest.survey.gauge import NO_SPLIT
+from twinforest.native.forest.survey.space import Survey
 from twinforest.native.jit.compiler import implements, inlined
 
 # WEIGHT counts the splitting rows, and LABEL sums the outcomes of the treated among them.
@@ -70,16 +72,26 @@ def _limit_for_gini(rule: GiniRule, statistics: Array, totals: Array) -> NodeLim
 
 
 @implements(bound_gains, GiniRule)
-def _bound_gini(rule: GiniRule, survey: Survey, node: Node, columns: Array) -> float:
+def _bound_gini(rule: GiniRule, survey: Survey, node: Node, columns: Array) -> Favourite:
     if node.totals[MARKED] == 0 or node.totals[MARKED] == len(node.rows):
         return same_bounds(survey, columns, NO_SPLIT)
     return bound_by_means_with_marks(survey, node, columns)
 
 
+@implements(surely_admits, GiniRule)
+def _gini_admits(rule: GiniRule, node: Node, column: int, favourite: Favourite) -> bool:
+    return _purifies(favourite.least_gain, node.totals)
+
+
+@inlined
+def _purifies(gain: float, totals: Array) -> bool:
+    return gain * totals[WEIGHT] > totals[LABEL] * totals[LABEL] * _ABOVE_ROUNDING
+
+
 @implements(split_gain, GiniRule)
 def _gini_gain(rule: GiniRule, left: Array, totals: Array, to_beat: float) -> float:
     gain = separation(left, totals, to_beat)
-    return gain if gain * totals[WEIGHT] > totals[LABEL] * totals[LABEL] * _ABOVE_ROUNDING else -math.inf
+    return gain if _purifies(gain, totals) else -math.inf
 
 
 @implements(fewest_rows_to_split, DifferenceRule)
@@ -94,7 +106,7 @@ def _limit_for_difference(rule: DifferenceRule, statistics: Array, totals: Array
 
 
 @implements(bound_gains, DifferenceRule)
-def _bound_differences(rule: DifferenceRule, survey: Survey, node: Node, columns: Array) -> float:
+def _bound_differences(rule: DifferenceRule, survey: Survey, node: Node, columns: Array) -> Favourite:
     if rule.fewest_estimating_per_arm:
         return same_bounds(survey, columns, math.inf)
     return bound_by_arms(survey, node, columns, _CONTROL_OUTCOME)
@@ -104,6 +116,17 @@ def _bound_differences(rule: DifferenceRule, survey: Survey, node: Node, columns
 def _squared_effects(rows: float, treated: float, treated_outcome: float, control_outcome: float) -> float:
     effect = (treated_outcome * (rows - treated) - control_outcome * treated) / (treated * (rows - treated))
     return rows * effect * effect
+
+
+@inlined
+def _exceeds_parent(gain: float, totals: Array) -> bool:
+    parent = _squared_effects(totals[WEIGHT], totals[_TREATED], totals[LABEL], totals[_CONTROL_OUTCOME])
+    return gain > parent * _ABOVE_ROUNDING
+
+
+@implements(surely_admits, DifferenceRule)
+def _difference_admits(rule: DifferenceRule, node: Node, column: int, favourite: Favourite) -> bool:
+    return _exceeds_parent(favourite.least_gain, node.totals)
 
 
 @implements(split_gain, DifferenceRule)
@@ -118,6 +141,5 @@ def _difference_gain(rule: DifferenceRule, left: Array, totals: Array, to_beat: 
     fewest, fewest_estimating = min(left[_TREATED], left[WEIGHT] - left[_TREATED], treated, rows - treated), math.inf
     for arm in (_ESTIMATING_TREATED, _ESTIMATING_CONTROLS):
         fewest_estimating = min(fewest_estimating, left[arm], totals[arm] - left[arm])
-    parent = _squared_effects(totals[WEIGHT], totals[_TREATED], totals[LABEL], totals[_CONTROL_OUTCOME])
     admissible = fewest >= rule.fewest_per_arm and fewest_estimating >= rule.fewest_estimating_per_arm
-    return gain if admissible and gain > parent * _ABOVE_ROUNDING else -math.inf
+    return gain if admissible and _exceeds_parent(gain, totals) else -math.inf

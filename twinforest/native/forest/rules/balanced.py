@@ -16,15 +16,19 @@ from twinforest.native.forest.statistics import (
     limit_children,
     split_gain,
 )
-from twinforest.native.forest.survey import NO_SPLIT, Survey, bound_gains, same_bounds
+from twinforest.native.forest.survey.bounds import Favourite, bound_gains, same_bounds, surely_admits
+from twinforest.native.forest.survey.gauge import NO_SPLIT
+from twinforest.native.forest.survey.space import Survey
 from twinforest.native.jit.compiler import implements, inlined
-from twinforest.native.jit.lanes import get, put
+from twinforest.native.jit.lanes import LANES, lane_numbers, spread, sum_lanes, where
+from twinforest.native.jit.memory import gather, get, load_every, put
 
 WEIGHTED_TREATMENT = FIRST_FREE
 WEIGHTED_SQUARE = FIRST_FREE + 1
 TREATMENT = FIRST_FREE + 2
 # The treatment's own total has no use, so its place holds the least size that a child may have.
 _LEAST_SIZE = TREATMENT
+_SOME_ROUNDINGS = 2.0**-49
 
 
 class BalancedRule(NamedTuple):
@@ -73,7 +77,7 @@ def _limit_children(rule: BalancedRule, statistics: Array, totals: Array) -> Nod
     if not rule.weighted:
         # No row adds more than farthest² to a child's size, so the limit on sizes implies one on rows.
         # Stating it lets the survey leave out the lopsided cuts, whose gains are often the largest.
-        rounding = len(statistics) * 2.0**-49 * totals[WEIGHTED_SQUARE]
+        rounding = len(statistics) * _SOME_ROUNDINGS * totals[WEIGHTED_SQUARE]
         implied = (least_size - rounding) / (farthest * farthest)
         fewest_rows = int(implied) if fewest_rows < implied < len(statistics) else fewest_rows
     totals[_LEAST_SIZE] = least_size
@@ -81,13 +85,33 @@ def _limit_children(rule: BalancedRule, statistics: Array, totals: Array) -> Nod
 
 
 @implements(bound_gains, BalancedRule)
-def _bound_gains(rule: BalancedRule, survey: Survey, node: Node, columns: Array) -> float:
+def _bound_gains(rule: BalancedRule, survey: Survey, node: Node, columns: Array) -> Favourite:
     marked = node.totals[MARKED]
     if min(marked, len(node.rows) - marked) < 2 * rule.min_node_size:
         return same_bounds(survey, columns, NO_SPLIT)
     if rule.weighted or not node.totals[_LEAST_SIZE] >= 0:
         return same_bounds(survey, columns, math.inf)
     return bound_by_means_with_marks(survey, node, columns)
+
+
+@implements(surely_admits, BalancedRule)
+def _surely_admits(rule: BalancedRule, node: Node, column: int, favourite: Favourite) -> bool:
+    """The survey does not know the children's sizes. Here they are summed in any order, so they need a margin."""
+    size, width, totals = len(node.rows), node.statistics.shape[1], node.totals
+    rows, sums, squares = spread(0.0), spread(0.0), spread(0.0)
+    for place in range(0, size, LANES):
+        is_left = gather(node.ranks, column, node.ranks.shape[1], node.rows, place) <= favourite.rank
+        is_left &= lane_numbers() < size - place
+        treatments = where(is_left, load_every(node.statistics, place * width + TREATMENT, width), 0)
+        rows, sums, squares = (
+            rows + where(is_left, spread(1.0), 0),
+            sums + treatments,
+            squares + treatments * treatments,
+        )
+    left_rows, left_sum, left_squares = sum_lanes(rows), sum_lanes(sums), sum_lanes(squares)
+    right_size = _size(totals[WEIGHTED_SQUARE] - left_squares, totals[WEIGHTED_TREATMENT] - left_sum, size - left_rows)
+    least_size = totals[_LEAST_SIZE] + size * size * _SOME_ROUNDINGS * totals[WEIGHTED_SQUARE]
+    return not rule.penalty and min(_size(left_squares, left_sum, left_rows), right_size) > least_size
 
 
 @implements(split_gain, BalancedRule)

@@ -7,7 +7,8 @@ from twinforest.core.typing import Array
 from twinforest.native.forest.node import Node
 from twinforest.native.forest.rules.balanced import TREATMENT, BalancedRule
 from twinforest.native.forest.statistics import ROWS, NodeLimits, fewest_rows_to_split, limit_children, split_gain
-from twinforest.native.forest.survey import Survey, bound_gains
+from twinforest.native.forest.survey.bounds import Favourite, bound_gains
+from twinforest.native.forest.survey.space import Survey
 from twinforest.native.jit.compiler import implements
 
 EVENT = TREATMENT + 1
@@ -28,7 +29,7 @@ def _limit_children(rule: EventsRule, statistics: Array, totals: Array) -> NodeL
 
 
 @implements(bound_gains, EventsRule)
-def _bound_gains(rule: EventsRule, survey: Survey, node: Node, columns: Array) -> float:
+def _bound_gains(rule: EventsRule, survey: Survey, node: Node, columns: Array) -> Favourite:
     return bound_gains(rule.balanced, survey, node, columns)
 
 

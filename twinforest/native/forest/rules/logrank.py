@@ -24,7 +24,7 @@ from twinforest.native.forest.statistics import (
 )
 from twinforest.native.forest.tree import goes_right
 from twinforest.native.jit.compiler import implements, inlined
-from twinforest.native.jit.lanes import get
+from twinforest.native.jit.memory import get
 
 _ROUNDING = 1e-9
 
@@ -69,23 +69,18 @@ def _split_gain(rule: LogRankRule, left: Array, totals: Array, to_beat: float) -
 
 
 @implements(confirm_gain, LogRankRule)
-def _confirm_gain(rule: LogRankRule, node: Node, column: int, cut: Split) -> float:
-    return _fast_statistic(rule, node, column, cut) if rule.labels.fast else _exact_statistic(rule, node, column, cut)
+def _confirm_gain(rule: LogRankRule, node: Node, cut: Split) -> float:
+    return _fast_statistic(rule, node, cut) if rule.labels.fast else _exact_statistic(rule, node, cut)
 
 
 @inlined
-def _rank(node: Node, place: int, column: int) -> int:
-    return get(node.ranks, get(node.rows, place) * node.ranks.shape[1] + column)
-
-
-@inlined
-def _exact_statistic(rule: LogRankRule, node: Node, column: int, cut: Split) -> float:
+def _exact_statistic(rule: LogRankRule, node: Node, cut: Split) -> float:
     counts, times, num_times = rule.counts, rule.labels.times, rule.labels.num_times[0]
     for time in range(num_times + 1):
         counts[time, 0] = counts[time, 1] = 0
     at_risk = 0
     for place in range(len(node.rows)):
-        is_left = 1 - goes_right(_rank(node, place, column), cut.rank, int(not cut.missing_left))
+        is_left = 1 - goes_right(get(node.dense_ranks, place), cut.rank, int(not cut.missing_left))
         counts[np.uint64(node.statistics[place, TIME]), np.uint64(node.statistics[place, MARKED])] += is_left
         at_risk += is_left
     excess = variance = 0.0
@@ -98,18 +93,18 @@ def _exact_statistic(rule: LogRankRule, node: Node, column: int, cut: Split) -> 
 
 
 @inlined
-def _fast_statistic(rule: LogRankRule, node: Node, column: int, cut: Split) -> float:
+def _fast_statistic(rule: LogRankRule, node: Node, cut: Split) -> float:
     """grf sums these row by row in sorted order, with no subtotals for ties, so the left child is sorted here."""
     starts, first_rank = rule.counts, int(not cut.missing_left)
     for rank in range(cut.rank + 2):
         starts[rank, 0] = 0
     for place in range(len(node.rows)):
-        if first_rank <= _rank(node, place, column) <= cut.rank:
-            starts[_rank(node, place, column) + 1, 0] += 1
+        if first_rank <= get(node.dense_ranks, place) <= cut.rank:
+            starts[get(node.dense_ranks, place) + 1, 0] += 1
     for rank in range(cut.rank + 1):
         starts[rank + 1, 0] += starts[rank, 0]
     for place in range(len(node.rows)):
-        rank = _rank(node, place, column)
+        rank = get(node.dense_ranks, place)
         if first_rank <= rank <= cut.rank:
             rule.order[starts[rank, 0]] = place
             starts[rank, 0] += 1

@@ -15,7 +15,8 @@ from twinforest.native.forest.statistics import (
     limit_children,
     split_gain,
 )
-from twinforest.native.forest.survey import Survey, bound_gains, same_bounds
+from twinforest.native.forest.survey.bounds import Favourite, bound_gains, same_bounds, surely_admits
+from twinforest.native.forest.survey.space import Survey
 from twinforest.native.jit.compiler import implements, inlined
 
 _SHORT = 1 - 1e-14
@@ -48,8 +49,13 @@ def _limit_children(rule: RegressionRule, statistics: Array, totals: Array) -> N
 
 
 @implements(bound_gains, RegressionRule)
-def _bound_gains(rule: RegressionRule, survey: Survey, node: Node, columns: Array) -> float:
+def _bound_gains(rule: RegressionRule, survey: Survey, node: Node, columns: Array) -> Favourite:
     return same_bounds(survey, columns, math.inf) if rule.weighted else bound_by_means(survey, node, columns)
+
+
+@implements(surely_admits, RegressionRule)
+def _surely_admits(rule: RegressionRule, node: Node, column: int, favourite: Favourite) -> bool:
+    return not rule.penalty
 
 
 @implements(split_gain, RegressionRule)

@@ -19,9 +19,11 @@ from twinforest.native.forest.statistics import (
     new_statistics,
     split_gain,
 )
-from twinforest.native.forest.survey import NO_SPLIT, Survey, bound_gains, same_bounds
+from twinforest.native.forest.survey.bounds import Favourite, bound_gains, same_bounds, surely_admits
+from twinforest.native.forest.survey.gauge import NO_SPLIT
+from twinforest.native.forest.survey.space import Survey
 from twinforest.native.jit.compiler import implements, inlined
-from twinforest.native.jit.lanes import get
+from twinforest.native.jit.memory import get
 
 FIRST_LABEL = FIRST_FREE
 # After the labels, each balanced regressor has these columns.
@@ -97,20 +99,25 @@ def _limit_children(rule: VectorRule, statistics: Array, totals: Array) -> NodeL
 
 
 @implements(bound_gains, VectorRule)
-def _bound_gains(rule: VectorRule, survey: Survey, node: Node, columns: Array) -> float:
+def _bound_gains(rule: VectorRule, survey: Survey, node: Node, columns: Array) -> Favourite:
     if len(node.rows) < 2 * node.limits.fewest_rows:
         return same_bounds(survey, columns, NO_SPLIT)
     return bound_gains(rule.labels, survey, node, columns)
 
 
 @implements(bound_gains, Classes)
-def _bound_class_gains(labels: Classes, survey: Survey, node: Node, columns: Array) -> float:
+def _bound_class_gains(labels: Classes, survey: Survey, node: Node, columns: Array) -> Favourite:
     return bound_by_classes(survey, node, columns, FIRST_LABEL, labels.number)
 
 
 @implements(bound_gains, Numbers)
-def _bound_number_gains(labels: Numbers, survey: Survey, node: Node, columns: Array) -> float:
+def _bound_number_gains(labels: Numbers, survey: Survey, node: Node, columns: Array) -> Favourite:
     return bound_by_pairs(survey, node, columns, FIRST_LABEL, labels.number)
+
+
+@implements(surely_admits, VectorRule)
+def _surely_admits(rule: VectorRule, node: Node, column: int, favourite: Favourite) -> bool:
+    return not rule.penalty and not rule.num_balanced
 
 
 @implements(split_gain, VectorRule)

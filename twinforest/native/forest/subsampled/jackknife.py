@@ -13,7 +13,8 @@ from twinforest.native.forest.subsampled.training import MidpointTrees
 from twinforest.native.forest.tree import SPLIT_FIELDS, Router, new_router, route_rows
 from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import inlined, kernel
-from twinforest.native.jit.lanes import LANES, count_bits, load, store
+from twinforest.native.jit.lanes import LANES, count_bits
+from twinforest.native.jit.memory import load, store
 
 _POINTS = 8 * LANES
 

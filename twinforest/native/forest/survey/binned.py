@@ -1,0 +1,127 @@
+"""Surveying a large node, by adding each row to the bin of its rank.
+
+A column with few values has a bin for each. Any other is coarse: its ranks share bins, few enough to stay in the
+cache, and the cuts inside a bin are only bounded. Bin 0 is for missing values.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from twinforest.core.typing import Array
+from twinforest.native.forest.node import Node
+from twinforest.native.forest.ranks import MISSING
+from twinforest.native.forest.survey.gauge import (
+    NO_SPLIT,
+    Leaders,
+    Sums,
+    added,
+    bound_between,
+    no_leaders,
+    no_sums,
+    score_cuts,
+    unpack,
+    with_cuts,
+)
+from twinforest.native.forest.survey.space import CHUNK, Group, Survey, group_entries, group_ranks, num_bins
+from twinforest.native.jit.compiler import helper, inlined
+from twinforest.native.jit.lanes import (
+    LANES,
+    converted,
+    lane_bits,
+    lane_numbers,
+    larger,
+    largest_lane,
+    smaller,
+    spread,
+    where,
+)
+from twinforest.native.jit.memory import FIELDS, add_record, get, load, load_records, store, store_records
+
+_BIN = LANES * FIELDS
+_SAMPLED_ROWS = 128
+
+
+class _Binning(NamedTuple):
+    """Lanes. A rank's bin is 1 + (rank - lowest) × bins_per_rank, but not beyond the first or the last."""
+
+    lowest: Any
+    bins_per_rank: Any
+    last: Any
+    coarse: Any
+
+
+@inlined
+def unpack_terms(gauge: Any, survey: Survey) -> None:
+    for place in range(0, gauge.size, LANES):
+        store_records(survey.terms, FIELDS * place, unpack(gauge, load(survey.payloads, place)))
+
+
+@inlined
+def lead_by_binning(gauge: Any, survey: Survey, node: Node, group: Group) -> Leaders:
+    binning = _choose_bins(node, group)
+    for start in range(0, gauge.size, CHUNK):
+        count = min(CHUNK, gauge.size - start)
+        for place in range(count):
+            store(survey.keys, LANES * place, _cells_of(group_ranks(node, start + place, group), binning))
+        _tally(survey.cells, survey.keys, survey.terms[start : start + count], len(group.columns) - group.first)
+
+    end, has_missing = largest_lane(binning.last) + 1, load_records(survey.cells, 0)[0] > 0
+    leaders = no_leaders()
+    # The second sweep leaves the missing rows on the right.
+    for first in range(1 + (lane_bits(has_missing) != 0)):
+        found = _sweep(gauge, survey.cells, first, end, binning.coarse)
+        if first:
+            others = larger(leaders.others, where(has_missing, larger(found.best, found.others), NO_SPLIT))
+            found = Leaders(leaders.best, leaders.rank, others)
+        leaders = found
+    for offset in range(0, _BIN * end, LANES):
+        store(survey.cells, offset, 0)
+    return Leaders(
+        leaders.best, leaders.rank, where(binning.coarse, larger(leaders.best, leaders.others), leaders.others)
+    )
+
+
+@inlined
+def _choose_bins(node: Node, group: Group) -> _Binning:
+    """Splits further up may have narrowed a coarse column, so its bins cover only the range of a sample."""
+    size, spans = len(node.rows), converted(group_entries(node.spans, 0, group), np.int32)
+    coarse = spans > num_bins(size)
+    lowest, highest = where(coarse, spans, 1), spread(np.int32(0))
+    for sampled in range(_SAMPLED_ROWS if lane_bits(coarse) else 0):
+        ranks = converted(group_ranks(node, sampled * size // _SAMPLED_ROWS, group), np.int32)
+        lowest, highest = where(ranks == MISSING, lowest, smaller(lowest, ranks)), larger(highest, ranks)
+    last = smaller(spans, num_bins(size))
+    bins_per_rank = converted(last, np.float32) / converted(larger(highest - lowest, 1), np.float32)
+    return _Binning(lowest, where(coarse, bins_per_rank, 1), last, coarse)
+
+
+@inlined
+def _cells_of(ranks: Any, binning: _Binning) -> Any:
+    position = converted(converted(ranks, np.int32) - binning.lowest, np.float32) * binning.bins_per_rank
+    bins = converted(smaller(larger(position + 1, 1), converted(binning.last, np.float32)), np.int32)
+    return where(ranks != MISSING, bins * _BIN, 0) + lane_numbers() * FIELDS
+
+
+@helper
+def _tally(cells: Array, offsets: Array, terms: Array, num_columns: int) -> None:
+    for place in range(len(terms)):
+        for lane in range(LANES // 2):
+            add_record(cells, get(offsets, LANES * place + lane), terms, FIELDS * place)
+        if num_columns > LANES // 2:
+            for lane in range(LANES // 2, LANES):
+                add_record(cells, get(offsets, LANES * place + lane), terms, FIELDS * place)
+
+
+@inlined
+def _sweep(gauge: Any, cells: Array, first: int, end: int, coarse: Any) -> Leaders:
+    left, leaders = no_sums(), no_leaders()
+    for number in range(first, end):
+        before, cell = left, Sums(*load_records(cells, _BIN * number))
+        left = added(left, cell)
+        is_cut = (cell.rows > 0) & (left.rows >= gauge.fewest_rows) & (left.rows <= gauge.size - gauge.fewest_rows)
+        leaders = with_cuts(leaders, where(is_cut, score_cuts(gauge, left), NO_SPLIT), spread(np.uint32(number)))
+        if number != MISSING and lane_bits(coarse):
+            inside = where(coarse & (cell.rows > 1), bound_between(gauge, before, left), NO_SPLIT)
+            leaders = Leaders(leaders.best, leaders.rank, larger(leaders.others, inside))
+    return leaders

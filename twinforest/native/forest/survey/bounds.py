@@ -1,0 +1,98 @@
+"""From the scores of a node's cuts to bounds on its candidates' gains."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from twinforest.core.typing import Array
+from twinforest.native.forest.node import Node
+from twinforest.native.forest.survey.binned import lead_by_binning, unpack_terms
+from twinforest.native.forest.survey.gauge import NO_SPLIT, Scale
+from twinforest.native.forest.survey.sorted import keep_spare_bits, lead_by_sorting
+from twinforest.native.forest.survey.space import WHOLE_WORD, Group, Survey
+from twinforest.native.jit.compiler import inlined, strategy
+from twinforest.native.jit.lanes import LANES, converted, larger, square_root, where
+from twinforest.native.jit.memory import get, put, store
+
+_SINGLE_PRECISION = 1e-5
+_LEAST, _MOST, _MOST_OF_OTHERS = range(3)
+
+
+class Favourite(NamedTuple):
+    """The cut that looks best. It sends missing values left."""
+
+    least_gain: float
+    candidate: int
+    rank: int
+    unrivalled: bool
+    """No other cut can equal its gain. Only then is the rank known."""
+
+
+@strategy
+def bound_gains(rule: Any, survey: Survey, node: Node, columns: Array) -> Favourite:
+    """Fill `survey.bounds`."""
+    return same_bounds(survey, columns, math.inf)
+
+
+@strategy
+def surely_admits(rule: Any, node: Node, column: int, favourite: Favourite) -> bool:
+    """Whether the exact search would give this cut the gain that the gauge has: no penalty or other limit strikes."""
+    return False
+
+
+@inlined
+def same_bounds(survey: Survey, columns: Array, bound: float) -> Favourite:
+    for candidate in range(0, len(columns), LANES):
+        store(survey.bounds, candidate, bound)
+    return Favourite(0.0, 0, 0, False)
+
+
+@inlined
+def survey_with(gauge: Any, survey: Survey, node: Node, columns: Array, bits: int) -> Favourite:
+    """`bound_gains`, once `survey.payloads` is filled with numbers of this many bits."""
+    if gauge.size < 2 * gauge.fewest_rows:
+        return same_bounds(survey, columns, NO_SPLIT)
+    # Adjacent ranks take one load and not eight, so all columns are surveyed if that makes no more groups.
+    width, stride = node.ranks.shape[1], survey.gains.shape[1]
+    adjacent = width % LANES == 0 and width < len(columns) + LANES
+    surveyed = survey.ranks[: len(node.spans)] if adjacent else columns
+    if bits == WHOLE_WORD:
+        unpack_terms(gauge, survey)
+    else:
+        keep_spare_bits(survey, gauge.size)
+    for first in range(0, len(surveyed), LANES):
+        group = Group(surveyed, first, adjacent)
+        if bits == WHOLE_WORD:
+            leaders = lead_by_binning(gauge, survey, node, group)
+        else:
+            leaders = lead_by_sorting(gauge, survey, node, group)
+        store(survey.ranks, first, leaders.rank)
+        store(survey.gains, _LEAST * stride + first, _gains(gauge.scale, leaders.best, -1.0))
+        store(survey.gains, _MOST * stride + first, _gains(gauge.scale, larger(leaders.best, leaders.others), 1.0))
+        store(survey.gains, _MOST_OF_OTHERS * stride + first, _gains(gauge.scale, leaders.others, 1.0))
+    return _find_favourite(survey, columns, adjacent)
+
+
+@inlined
+def _gains(scale: Scale, scores: Any, sign: float) -> Any:
+    """The most that cuts with these scores can gain, or with a sign of -1 the least."""
+    roots = converted(square_root(larger(scores, 0)), np.float64) * (1 + sign * _SINGLE_PRECISION)
+    roots = larger(roots + sign * scale.rounding, 0) * scale.unit
+    return where(scores >= 0, roots * roots + scale.base + sign * scale.slack, NO_SPLIT)
+
+
+@inlined
+def _find_favourite(survey: Survey, columns: Array, adjacent: bool) -> Favourite:
+    gains, stride = survey.gains, survey.gains.shape[1]
+    least_gain, favourite, num_rivals = 0.0, 0, 0
+    for candidate in range(len(columns)):
+        slot = get(columns, candidate) if adjacent else candidate
+        put(survey.bounds, candidate, get(gains, _MOST * stride + slot))
+        gain = get(gains, _LEAST * stride + slot)
+        least_gain, favourite = (gain, candidate) if gain > least_gain else (least_gain, favourite)
+    for candidate in range(len(columns)):
+        num_rivals += get(survey.bounds, candidate) >= least_gain
+    slot = get(columns, favourite) if adjacent else favourite
+    unrivalled = (least_gain > 0) & (num_rivals == 1) & (get(gains, _MOST_OF_OTHERS * stride + slot) < least_gain)
+    return Favourite(least_gain, favourite, get(survey.ranks, slot), unrivalled)

@@ -1,0 +1,72 @@
+"""Surveying a small node, by sorting keys that hold a rank above a payload."""
+
+from typing import Any
+
+import numpy as np
+
+from twinforest.core.typing import Array
+from twinforest.native.forest.node import Node
+from twinforest.native.forest.survey.gauge import (
+    NO_SPLIT,
+    Leaders,
+    Sums,
+    added,
+    no_leaders,
+    no_sums,
+    score_cuts,
+    unpack,
+    with_cuts,
+)
+from twinforest.native.forest.survey.space import WHOLE_WORD, Group, Survey, group_ranks
+from twinforest.native.jit.compiler import inlined
+from twinforest.native.jit.lanes import LANES, converted, lane_bits, larger, spread, where
+from twinforest.native.jit.memory import get, load, store
+from twinforest.native.jit.sorting import BLOCK, sort_columns
+
+
+@inlined
+def keep_spare_bits(survey: Survey, size: int) -> None:
+    for place in range(0, size, LANES):
+        store(survey.payloads, place, load(survey.payloads, place) & ((1 << survey.spare_bits) - 1))
+
+
+@inlined
+def lead_by_sorting(gauge: Any, survey: Survey, node: Node, group: Group) -> Leaders:
+    keys, bits = survey.keys, survey.spare_bits
+    for place in range(gauge.size):
+        store(keys, LANES * place, (group_ranks(node, place, group) << bits) | get(survey.payloads, place))
+    for padding in range(BLOCK):
+        store(keys, LANES * (gauge.size + padding), 2**WHOLE_WORD - 1)
+    sort_columns(keys, (gauge.size + BLOCK - 1) // BLOCK)
+
+    left, leaders = no_sums(), no_leaders()
+    for place in range(gauge.fewest_rows - 1):
+        left = added(left, _terms(gauge, load(keys, LANES * place), bits))
+    ranks = load(keys, LANES * (gauge.fewest_rows - 1)) >> bits
+    for place in range(gauge.fewest_rows - 1, gauge.size - gauge.fewest_rows):
+        left = added(left, _terms(gauge, load(keys, LANES * place), bits))
+        following = load(keys, LANES * (place + 1)) >> bits
+        leaders = with_cuts(leaders, where(ranks != following, score_cuts(gauge, left), NO_SPLIT), ranks)
+        ranks = following
+    if lane_bits(load(keys, 0) >> bits == 0):
+        return Leaders(leaders.best, leaders.rank, larger(leaders.others, _best_with_missing_right(gauge, keys, bits)))
+    return leaders
+
+
+@inlined
+def _terms(gauge: Any, keys: Any, bits: int) -> Sums:
+    """Shifting up and down again gives the payload its sign back."""
+    return unpack(gauge, converted(keys, np.int32) << (WHOLE_WORD - bits) >> (WHOLE_WORD - bits))
+
+
+@inlined
+def _best_with_missing_right(gauge: Any, keys: Array, bits: int) -> Any:
+    left, best = no_sums(), spread(np.float32(NO_SPLIT))
+    for place in range(gauge.size - 1):
+        ranks, terms = load(keys, LANES * place) >> bits, _terms(gauge, load(keys, LANES * place), bits)
+        kept = converted(ranks == 0, np.int32) - 1
+        left = added(left, Sums(terms.rows & kept, terms.first & kept, terms.second & kept, terms.third & kept))
+        is_cut = (ranks != load(keys, LANES * (place + 1)) >> bits) & (left.rows <= place)
+        is_cut &= (left.rows >= gauge.fewest_rows) & (left.rows <= gauge.size - gauge.fewest_rows)
+        best = larger(best, where(is_cut, score_cuts(gauge, left), NO_SPLIT))
+    return best
