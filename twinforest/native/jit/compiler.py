@@ -5,6 +5,7 @@ would otherwise cost more than the arithmetic in small nodes.
 """
 
 import contextlib
+import copy
 import functools
 import hashlib
 import sys
@@ -16,6 +17,8 @@ import filelock
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import overload
 
 from twinforest.core.cache import cache_folder
@@ -37,6 +40,27 @@ class _SharedCache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
+class _LibraryForLinking(JITCodeLibrary):
+    """Code that only ever runs inside a kernel. numba would optimise and assemble it at every level of calls."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _HelperCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        codegen = copy.copy(self.state.targetctx.codegen())
+        codegen.set_env = lambda *_: None  # It would write to the machine code that is never made.
+        self.state.library = _LibraryForLinking(codegen, function.__qualname__)
+        return super().compile_extra(function)
+
+
+_HELPER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": _HelperCompiler}
+
+
 def kernel(function: Function) -> Function:
     """Compile an entry point: callable from Python, run without the GIL, and cached on disk."""
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
@@ -53,12 +77,12 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_HELPER_OPTIONS)(function)
 
 
 def inlined(function: Function) -> Function:
     """A helper for hot loops, which is always compiled into its caller."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return numba.njit(forceinline=True, **_HELPER_OPTIONS)(function)
 
 
 def strategy(declaration: Function) -> Function:
@@ -74,7 +98,7 @@ def strategy(declaration: Function) -> Function:
     def choose(chooser: Any, *_: Any) -> Callable[..., Any]:
         return implementations.get(chooser.instance_class, declaration)
 
-    overload(declaration, jit_options={**_OPTIONS, "forceinline": True}, strict=False)(choose)
+    overload(declaration, jit_options={**_HELPER_OPTIONS, "forceinline": True}, strict=False)(choose)
     return declaration
 
 

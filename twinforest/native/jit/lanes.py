@@ -53,12 +53,10 @@ def _compare(builder: Any, dtype: Any, symbol: str, *operands: Any) -> Any:
     return (builder.icmp_signed if dtype.signed else builder.icmp_unsigned)(symbol, *operands)
 
 
-def _call(builder: Any, name: str, dtype: Any, *operands: Any) -> Any:
+def _call(builder: Any, name: str, *operands: Any) -> Any:
     vector = operands[0].type
     function_type = ir.FunctionType(vector, [vector] * len(operands))
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, function_type, f"llvm.{name}.v8f{dtype.bitwidth}"), operands
-    )
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), operands)
 
 
 @intrinsic
@@ -112,9 +110,12 @@ def lane_bits(_: Any, mask: Any) -> Any:
 
 @intrinsic
 def permuted(_: Any, lanes: Any, order: Any) -> Any:
-    """Lane i is `lanes[order[i]]`."""
+    """Lane i is `lanes[order[i]]`, for lanes of 32 bits."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if "+avx2" in context.codegen().magic_tuple()[2].split(","):
+            # LLVM does not find this instruction by itself.
+            return _call(builder, "llvm.x86.avx2.permd", arguments[0], builder.zext(arguments[1], arguments[0].type))
         sources = [builder.extract_element(arguments[1], ir.IntType(32)(lane)) for lane in range(LANES)]
         return lanes_of(builder, [builder.extract_element(arguments[0], source) for source in sources])
 
@@ -131,16 +132,17 @@ def multiply_add(_: Any, first: Any, second: Any, addend: Any) -> Any:
     """Fused where the processor can, so results are portable only if the product is exact."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _call(builder, "fmuladd", first.dtype, *arguments)
+        return _call(builder, "llvm.fmuladd.v8f64", *arguments)
 
     return first(first, second, addend), generate
 
 
 def _float_function(name: str) -> Any:
     def apply(_: Any, lanes: Any) -> Any:
-        return lanes(lanes), lambda context, builder, signature, arguments: _call(
-            builder, name, lanes.dtype, *arguments
-        )
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return _call(builder, f"llvm.{name}.v8f{lanes.dtype.bitwidth}", *arguments)
+
+        return lanes(lanes), generate
 
     return intrinsic(apply)
 

@@ -132,15 +132,13 @@ def store_records(_: Any, array: Any, offset: Any, fields: Any) -> Any:
 
 
 @intrinsic
-def add_record(_: Any, array: Any, offset: Any, source: Any, source_offset: Any) -> Any:
-    """Add a record of integers from `source` to one in `array`."""
+def add_record(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """Add the first lanes to one record of integers."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        total, term = (
-            as_vector(builder, element(context, builder, signature, arguments, place, place + 1), FIELDS)
-            for place in (0, 2)
-        )
-        builder.store(builder.add(builder.load(total, align=1), builder.load(term, align=1)), total, align=1)
+        record = as_vector(builder, element(context, builder, signature, arguments), FIELDS)
+        terms = builder.shuffle_vector(arguments[2], arguments[2], positions(range(FIELDS)))
+        builder.store(builder.add(builder.load(record, align=1), terms), record, align=1)
         return context.get_dummy_value()
 
-    return _if_flat(types.none(array, offset, source, source_offset), generate)
+    return _if_flat(types.none(array, offset, lanes), generate)

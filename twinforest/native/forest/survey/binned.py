@@ -106,11 +106,12 @@ def _cells_of(ranks: Any, binning: _Binning) -> Any:
 @helper
 def _tally(cells: Array, offsets: Array, terms: Array, num_columns: int) -> None:
     for place in range(len(terms)):
+        record = load(terms, FIELDS * place)
         for lane in range(LANES // 2):
-            add_record(cells, get(offsets, LANES * place + lane), terms, FIELDS * place)
+            add_record(cells, get(offsets, LANES * place + lane), record)
         if num_columns > LANES // 2:
             for lane in range(LANES // 2, LANES):
-                add_record(cells, get(offsets, LANES * place + lane), terms, FIELDS * place)
+                add_record(cells, get(offsets, LANES * place + lane), record)
 
 
 @inlined
