@@ -6,7 +6,10 @@ import numpy as np
 
 from twinforest.core.typing import Array
 from twinforest.native.forest.tree import LEFT, RIGHT, TEST, THRESHOLD, Router, new_router, route_rows
+from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import helper, inlined
+from twinforest.native.jit.lanes import LANES, spread, where
+from twinforest.native.jit.memory import get, load, put, store
 
 LEAF_WEIGHT = 0
 """Every summary starts with the leaf's mean weight. A leaf abstains when that is 0."""
@@ -19,15 +22,18 @@ class Filling(NamedTuple):
 
     router: Router
     sizes: Array
+    sums: Array
+    """All zeros between calls, as is `sizes`."""
     leaf_links: Array
     split_links: Array
     """What takes each grown split's place in the pruned tree."""
 
 
-def new_filling(most_rows: int, num_rows: int) -> Filling:
+def new_filling(most_rows: int, num_rows: int, width: int) -> Filling:
     return Filling(
         router=new_router(most_rows, num_rows),
-        sizes=np.empty(most_rows, np.int32),
+        sizes=np.zeros(most_rows, np.int32),
+        sums=aligned_zeros((most_rows, width + -width % LANES)),
         leaf_links=np.empty(most_rows, np.int32),
         split_links=np.empty(most_rows, np.int32),
     )
@@ -43,40 +49,38 @@ def fill_leaves(
     filling: Filling,
     leaves: Array,
 ) -> int:
-    """Write each leaf's mean of `contributions` to `leaves`. Prune `splits` in place; return how many stay."""
-    route_rows(splits, ranks, rows, filling.router)
-    sizes = filling.sizes[: len(splits) + 1]
-    for leaf in range(len(sizes)):
-        sizes[leaf] = 0
-    for place in range(len(rows)):
-        sizes[np.uint32(filling.router.reached[rows[place]])] += 1
+    """Write each leaf's mean of `contributions` to `leaves`. Prune `splits` in place; return how many stay.
 
-    num_leaves = 0
-    for leaf in range(len(sizes)):
-        kept = (sizes[leaf] > 0) | (not prune)
-        filling.leaf_links[leaf] = ~num_leaves if kept else _EMPTY
-        sizes[num_leaves] = sizes[leaf]
+    Both matrices are taken in lanes, so eight places must follow them.
+    """
+    route_rows(splits, ranks, rows, filling.router)
+    _sum_leaves(contributions, rows, filling)
+    width, padded_width, num_leaves = leaves.shape[1], filling.sums.shape[1], 0
+    for leaf in range(len(splits) + 1):
+        size, votes = get(filling.sizes, leaf), get(filling.sums, leaf * padded_width + LEAF_WEIGHT) > _LEAST_WEIGHT
+        for block in range(0, width, LANES):
+            means = load(filling.sums, leaf * padded_width + block) / size
+            store(leaves, num_leaves * width + block, where(spread(votes), means, 0))
+            store(filling.sums, leaf * padded_width + block, 0.0)
+        kept = (size > 0) | (not prune)
+        put(filling.sizes, leaf, 0)
+        put(filling.leaf_links, leaf, ~num_leaves if kept else _EMPTY)
         num_leaves += kept
-    _average(contributions, rows, filling, leaves[:num_leaves])
-    if num_leaves < len(sizes):
+    if num_leaves <= len(splits):
         _prune(splits, filling, num_leaves - 1)
     return num_leaves - 1
 
 
 @inlined
-def _average(contributions: Array, rows: Array, filling: Filling, leaves: Array) -> None:
-    width = leaves.shape[1]
-    for leaf in range(len(leaves)):
-        for column in range(width):
-            leaves[leaf, column] = 0
-    for place in range(len(rows)):
-        summary = leaves[np.uint32(~filling.leaf_links[np.uint32(filling.router.reached[rows[place]])])]
-        for column in range(width):
-            summary[column] += contributions[rows[place], column]
-    for leaf in range(len(leaves)):
-        votes = leaves[leaf, LEAF_WEIGHT] > _LEAST_WEIGHT
-        for column in range(width):
-            leaves[leaf, column] = leaves[leaf, column] / filling.sizes[leaf] if votes else 0.0
+def _sum_leaves(contributions: Array, rows: Array, filling: Filling) -> None:
+    width, padded_width = contributions.shape[1], filling.sums.shape[1]
+    for block in range(0, width, LANES):
+        for place in range(len(rows)):
+            row = get(rows, place)
+            leaf = get(filling.router.reached, row)
+            total = leaf * padded_width + block
+            store(filling.sums, total, load(filling.sums, total) + load(contributions, row * width + block))
+            put(filling.sizes, leaf, get(filling.sizes, leaf) + (block == 0))
 
 
 @inlined

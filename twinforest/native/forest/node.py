@@ -1,88 +1,57 @@
-"""The node being split, and numbering its rows' ranks densely so that passes over the ranks stay short."""
+"""The node being split, with its own copy of its rows' ranks.
 
-from typing import NamedTuple
+The copy holds columns in groups of eight, so that one load gives a row's ranks in a whole group. A column's place in
+the copy is its slot.
+"""
 
-import numpy as np
+from typing import Any, NamedTuple
 
 from twinforest.core.typing import Array
-from twinforest.native.forest.ranks import MISSING
 from twinforest.native.forest.statistics import NodeLimits
-from twinforest.native.jit.compiler import helper, inlined
-from twinforest.native.jit.lanes import LANES, converted, count_bits, spread, where
-from twinforest.native.jit.memory import gather, get, load, put, store
+from twinforest.native.jit.compiler import inlined
+from twinforest.native.jit.lanes import LANES
+from twinforest.native.jit.memory import gather, get, load, load_every, store
 
-SPARSEST = 2
-"""Dense ranks span at most this many times the node's rows."""
-_MOST_COMPARED = 48
-_WORD_BITS = 6
+# This many rows stay in the cache from one group to the next.
+_CHUNK = 128
 
 
 class Node(NamedTuple):
-    rows: Array
+    size: int
     ranks: Array
-    """Of all rows. Rows may be padded to whole lanes."""
+    """groups × rows × lanes."""
     spans: Array
-    """Each column's highest rank."""
+    """For each slot, its column's highest rank in all the data."""
     statistics: Array
     totals: Array
     limits: NodeLimits
     dense_ranks: Array
-    """Of this node's rows, in the column being searched."""
-
-
-class Numbering(NamedTuple):
-    """Working space."""
-
-    ranks: Array
-    """The node's, before they are renumbered."""
-    rank_sets: Array
-    """For each 64 ranks, those that occur as bits, and how many occur before. The bits are 0 between calls."""
-
-
-def new_numbering(most_rows: int, highest_rank: int) -> Numbering:
-    return Numbering(np.zeros(most_rows + LANES, np.uint32), np.zeros((highest_rank // 64 + 2, 2), np.int64))
-
-
-@helper
-def number_densely(numbering: Numbering, ranks: Array, rows: Array, column: int, span: int, dense: Array) -> int:
-    """Write small ranks with the same order and ties to `dense`, and return a bound on them. MISSING stays MISSING."""
-    size = len(rows)
-    for place in range(0, size, LANES):
-        lanes = gather(ranks, column, ranks.shape[1], rows, place)
-        store(numbering.ranks, place, lanes)
-        store(dense, place, lanes)
-    if span <= SPARSEST * size:
-        return span
-    if size <= _MOST_COMPARED:
-        for place in range(0, size, LANES):
-            own, below = converted(load(numbering.ranks, place), np.int32), spread(np.int32(1))
-            for other in range(size):
-                below += converted(own > get(numbering.ranks, other), np.int32)
-            store(dense, place, where(own != MISSING, below, MISSING))
-        return size
-    # Most words of a very sparse set would be empty, so those are dropped first.
-    for kept_bits in range(_WORD_BITS * (span > 256 * size), -1, -_WORD_BITS):
-        span = _close_gaps(numbering.rank_sets, dense[:size], span, kept_bits)
-    return span
+    """In the column being searched."""
 
 
 @inlined
-def _close_gaps(rank_sets: Array, ranks: Array, span: int, kept_bits: int) -> int:
-    """Replace the high bits of each rank by the count of the lower values that they take. Return the new span."""
-    num_words, kept, total = (span >> kept_bits >> _WORD_BITS) + 1, (1 << kept_bits) - 1, 0
-    put(rank_sets, 0, 1)
-    for place in range(len(ranks)):
-        high = get(ranks, place) >> kept_bits
-        put(rank_sets, 2 * (high >> _WORD_BITS), get(rank_sets, 2 * (high >> _WORD_BITS)) | (1 << (high & 63)))
-    for word in range(num_words):
-        put(rank_sets, 2 * word + 1, total)
-        total += count_bits(get(rank_sets, 2 * word))
-    for place in range(len(ranks)):
-        rank = get(ranks, place)
-        high = rank >> kept_bits
-        word = 2 * (high >> _WORD_BITS)
-        below = get(rank_sets, word + 1) + count_bits(get(rank_sets, word) & ((1 << (high & 63)) - 1))
-        put(ranks, place, (below << kept_bits) | (rank & kept))
-    for word in range(num_words):
-        put(rank_sets, 2 * word, 0)
-    return (total << kept_bits) - 1
+def slot_start(ranks: Array, slot: int) -> int:
+    """Where a column begins in a node's copy. Its ranks are LANES apart."""
+    return (slot >> 3) * ranks.shape[1] * LANES + (slot & 7)
+
+
+@inlined
+def slot_ranks(ranks: Array, slot: int, place: int) -> Any:
+    return load_every(ranks, slot_start(ranks, slot) + place * LANES, LANES)
+
+
+@inlined
+def copy_ranks(
+    source: Array, rows: Array, columns: Array, adjacent: bool, target: Array, steps: tuple[int, int]
+) -> None:
+    """`steps` are the distances in `target` between rows and between groups. `columns` is read in whole groups.
+
+    `adjacent` says that the columns are 0, 1, 2 and so on, and that rows of `source` are padded to whole groups.
+    """
+    width = source.shape[1]
+    for chunk in range(0, len(rows), _CHUNK):
+        for first in range(0, len(columns), LANES):
+            for place in range(chunk, min(chunk + _CHUNK, len(rows))):
+                start = get(rows, place) * width
+                ranks = load(source, start + first) if adjacent else gather(source, start, 1, columns, first)
+                store(target, (first >> 3) * steps[1] + place * steps[0], ranks)

@@ -34,7 +34,7 @@ class RankedCovariates:
 
     @property
     def spans(self) -> Array:
-        return np.diff(self.starts)
+        return np.diff(self.starts).astype(np.uint32)
 
     def restore(self, columns: Array) -> Array:
         """The values of these columns, which must have none missing."""

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.forest.node import SPARSEST, Node, Numbering, new_numbering, number_densely
+from twinforest.native.forest.node import Node
+from twinforest.native.forest.numbering import SPARSEST, Numbering, new_numbering, number_densely
 from twinforest.native.forest.ranks import MISSING
 from twinforest.native.forest.statistics import MARKED, ROWS, NodeLimits, split_gain
 from twinforest.native.forest.survey.bounds import Favourite
@@ -55,19 +56,17 @@ def gains_are_bounds(rule: Any) -> bool:
 
 
 @inlined
-def best_split(rule: Any, buckets: Buckets, node: Node, columns: Array, bounds: Array, favourite: Favourite) -> Split:
-    """The first split with the greatest gain above 0, taking `columns` in order."""
+def best_split(rule: Any, buckets: Buckets, node: Node, slots: Array, bounds: Array, favourite: Favourite) -> Split:
+    """The first split with the greatest gain above 0, taking the candidates' `slots` in order."""
     best, likely_gain, turn = Split(0.0, 0, 0, True), favourite.least_gain * _JUST_BELOW, 0
-    while turn < len(columns):
+    while turn < len(slots):
         # Starting with the favourite usually leaves little else to search.
         candidate = favourite.candidate if turn == 0 else 0 if turn == favourite.candidate else turn
         turn += 1
         if not _beats(get(bounds, candidate), candidate, best):
             continue
-        column = get(columns, candidate)
-        span = number_densely(
-            buckets.numbering, node.ranks, node.rows, column, get(node.spans, column), node.dense_ranks
-        )
+        slot = get(slots, candidate)
+        span = number_densely(buckets.numbering, node.ranks, node.size, slot, get(node.spans, slot), node.dense_ranks)
         _fill_buckets(buckets.sums, node)
         cut = _best_cut(rule, buckets, node, span, candidate, max(likely_gain, best.gain * _JUST_BELOW))
         if _beats(cut.gain, candidate, best):
@@ -96,7 +95,7 @@ def _fill_buckets(sums: Array, node: Node) -> None:
     """Sum the statistics by rank. Row order here is the order of a stable sort."""
     width = sums.shape[1]
     for block in range(0, width, LANES):
-        for place in range(len(node.rows)):
+        for place in range(node.size):
             bucket = get(node.dense_ranks, place) * width + block
             store(sums, bucket, load(sums, bucket) + load(node.statistics, place * width + block))
 

@@ -30,6 +30,7 @@ from twinforest.native.forest.tree import SPLIT_FIELDS
 from twinforest.native.forest.trees import Trees, join_trees
 from twinforest.native.inference.observations import Weighted, observation_weights
 from twinforest.native.jit.compiler import kernel
+from twinforest.native.jit.lanes import LANES
 from twinforest.native.parallel import per_thread, run_on_cluster, run_tasks, split_evenly
 from twinforest.native.random.mt64 import new_generator, seed_generator, words_drawn
 
@@ -94,8 +95,8 @@ class _Workspace(NamedTuple):
 def train(rows: TrainingRows, recipe: Recipe, options: ForestOptions, description: str) -> Trees:
     ranks = rows.covariates.ranks
     sampling = plan_sampling(options, len(rows), rows.clusters)
-    contributions = recipe.summary.contributions(recipe.weights)
-    _check_memory(contributions, options)
+    contributions = np.pad(recipe.summary.contributions(recipe.weights), ((0, LANES), (0, 0)))
+    _check_memory(len(rows), contributions.shape[1], options)
     candidates = plan_candidates(options.mtry, ranks.shape[1], recipe.num_responses + (rows.weights is not None))
     growth = Growth(ranks, rows.covariates.spans, recipe.statistics, candidates, options.min_node_size)
     job = _Job(growth, sampling, contributions, options.honesty_prune_leaves)
@@ -129,8 +130,7 @@ def _grow_remotely(order: tuple[Any, ...], groups: range) -> Trees:
     return _grower(*copy.deepcopy(order))(groups)
 
 
-def _check_memory(contributions: Array, options: ForestOptions) -> None:
-    num_rows, width = contributions.shape
+def _check_memory(num_rows: int, width: int, options: ForestOptions) -> None:
     growing_rows = num_rows * options.sample_fraction * (options.honesty_fraction if options.honesty else 1)
     bytes_per_leaf = 4 * SPLIT_FIELDS + 8 * width
     per_tree = (1 + growing_rows / (4 * max(1, options.min_node_size))) * bytes_per_leaf + num_rows / 8
@@ -146,7 +146,7 @@ def _new_workspace(job: _Job) -> _Workspace:
         new_generator(),
         new_subsample(job.sampling),
         new_nursery(job.growth, job.sampling.most_growing_rows),
-        new_filling(job.sampling.most_rows, len(job.contributions)),
+        new_filling(job.sampling.most_rows, len(job.growth.ranks), job.contributions.shape[1]),
     )
 
 
@@ -154,9 +154,9 @@ def _room_for_trees(job: _Job, num_trees: int) -> Trees:
     most_leaves = num_trees * job.sampling.most_growing_rows
     return Trees(
         np.empty((most_leaves, SPLIT_FIELDS), np.int32),
-        np.empty((most_leaves, job.contributions.shape[1])),
+        np.empty((most_leaves + LANES, job.contributions.shape[1])),
         np.zeros(num_trees + 1, np.int64),
-        np.zeros((num_trees, -(-len(job.contributions) // 8)), np.uint8),
+        np.zeros((num_trees, -(-len(job.growth.ranks) // 8)), np.uint8),
         np.empty((num_trees, 2), np.int64),
     )
 

@@ -11,7 +11,7 @@ import numpy as np
 from twinforest.core.typing import Array
 from twinforest.native.jit.compiler import helper, inlined
 from twinforest.native.jit.lanes import LANES, count_bits, lane_bits, permuted
-from twinforest.native.jit.memory import gather, get, load, put, store
+from twinforest.native.jit.memory import gather, get, load, load_every, put, store
 
 TEST = 0
 """Twice the covariate's number, plus 1 if missing values go right."""
@@ -26,6 +26,16 @@ _MOST_PENDING = 512
 _CHOSEN_FIRST = np.argsort(~np.arange(2**LANES)[:, None] >> np.arange(LANES) & 1, axis=1, kind="stable").astype(
     np.uint8
 )
+
+
+class Column(NamedTuple):
+    """Ranks at even steps through an array."""
+
+    ranks: Array
+    start: int
+    stride: int
+    by_row: bool
+    """Whether there is one for every row number, or only for each place in a list of rows."""
 
 
 class Router(NamedTuple):
@@ -57,16 +67,19 @@ def goes_right(rank: int, threshold: int, missing_right: int) -> bool:
 
 
 @inlined
-def partition(rows: Array, ranks: Array, test: int, threshold: int, spare: Array) -> int:
+def partition(rows: Array, column: Column, missing_right: int, threshold: int, spare: Array) -> int:
     """Move the rows that go left to the front, keeping the order on both sides, and return their number.
 
     Rows move eight at a time, without a branch on their side. Any eight row numbers must follow the list.
     """
-    following, missing_right, num_left, num_right = load(rows, len(rows)), test & 1, 0, 0
+    following, num_left, num_right = load(rows, len(rows)), 0, 0
     for place in range(0, len(rows), LANES):
         block, present = load(rows, place), (1 << min(LANES, len(rows) - place)) - 1
-        block_ranks = gather(ranks, test >> 1, ranks.shape[1], rows, place)
-        right = lane_bits(block_ranks - missing_right > threshold - missing_right) & present
+        if column.by_row:
+            ranks = gather(column.ranks, column.start, column.stride, rows, place)
+        else:
+            ranks = load_every(column.ranks, column.start + column.stride * place, column.stride)
+        right = lane_bits(ranks - missing_right > threshold - missing_right) & present
         store(rows, num_left, permuted(block, load(_CHOSEN_FIRST, LANES * (present - right))))
         store(spare, num_right, permuted(block, load(_CHOSEN_FIRST, LANES * right)))
         num_left, num_right = num_left + count_bits(present - right), num_right + count_bits(right)
@@ -87,7 +100,8 @@ def route_rows(splits: Array, ranks: Array, rows: Array, router: Router) -> None
     while True:
         while link >= 0 and end - start > _FEW_ROWS:
             test, threshold = get(splits, SPLIT_FIELDS * link + TEST), get(splits, SPLIT_FIELDS * link + THRESHOLD)
-            middle = start + partition(router.rows[start:end], ranks, test, threshold, router.spare)
+            column = Column(ranks, test >> 1, ranks.shape[1], True)
+            middle = start + partition(router.rows[start:end], column, test & 1, threshold, router.spare)
             put(router.waiting, 2 * num_waiting, get(splits, SPLIT_FIELDS * link + RIGHT))
             put(router.waiting, 2 * num_waiting + 1, end)
             link, end, num_waiting = get(splits, SPLIT_FIELDS * link + LEFT), middle, num_waiting + (middle < end)

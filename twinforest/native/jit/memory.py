@@ -7,6 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from twinforest.native.jit.lanes import LANES, LanesType, as_lanes, lanes_of, positions
@@ -142,3 +143,20 @@ def add_record(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
         return context.get_dummy_value()
 
     return _if_flat(types.none(array, offset, lanes), generate)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring an element into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, number = (
+            builder.bitcast(element(context, builder, signature, arguments), cgutils.voidptr_t),
+            ir.IntType(32),
+        )
+        function_type = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        builder.call(function, [address, number(0), number(3), number(1)])  # To read, into every level, as data.
+        return context.get_dummy_value()
+
+    return _if_flat(types.none(array, offset), generate)

@@ -7,6 +7,7 @@ import numpy as np
 
 from twinforest.core.typing import Array
 from twinforest.native.jit.compiler import helper, inlined
+from twinforest.native.jit.memory import get, put
 
 _WORDS = 312
 _MIDDLE = 156
@@ -106,24 +107,29 @@ def integer_below(generator: Array, bound: int) -> int:
 def shuffle(generator: Array, items: Array) -> None:
     """Swap each item with one at `integer_below(items left)` places after it.
 
-    A quarter of the outputs are rejected, at random. Treating a rejection as a swap in place, and not as a
-    branch, saves the mispredictions that would otherwise be most of the time.
+    A quarter of the outputs are rejected, at random. So a block of them is sifted first, without the branch that
+    would be mispredicted, and the accepted ones take the place of those already used.
     """
     remaining = len(items)
     mask = _mask_for(remaining)
     while remaining > 1:
-        if generator[_POSITION] == np.uint64(_WORDS):
+        if get(generator, _POSITION) == _WORDS:
             _refill(generator)
-        position = generator[_POSITION]
-        while position < np.uint64(_WORDS) and 2 * remaining > mask + 1:
-            offset = int(np.int64(generator[np.uint64(_WORDS) + position])) & mask
-            position += _ONE
-            # All ones when the output is accepted. As a comparison, the compiler would make it a branch.
-            accepted = (offset - remaining) >> 63
-            here = np.uint64(len(items) - remaining)
-            there = here + np.uint64(offset & accepted)
-            items[here], items[there] = items[there], items[here]
-            remaining += accepted
-        generator[_POSITION] = position
+        position, first, before = get(generator, _POSITION), len(items) - remaining, remaining
+        # No output takes more than one item, so the mask holds for this many.
+        end = min(_WORDS, position + remaining - (mask + 1) // 2)
+        while position < end:
+            for word in range(_WORDS + position, _WORDS + end):
+                offset = get(generator, word) & mask
+                put(generator, _WORDS + before - remaining, offset)
+                remaining += (offset - remaining) >> 63  # As a comparison, the compiler would make it a branch.
+            position, end = end, min(_WORDS, end + remaining - (mask + 1) // 2)
+        put(generator, _POSITION, position)
+        for step in range(before - remaining):
+            here = first + step
+            there = here + get(generator, _WORDS + step)
+            item = get(items, here)
+            put(items, here, get(items, there))
+            put(items, there, item)
         if 2 * remaining <= mask + 1:
             mask >>= 1

@@ -33,11 +33,11 @@ class ArmsGauge(NamedTuple):
 
 
 @inlined
-def bound_by_arms(survey: Survey, node: Node, columns: Array, control_outcome: int) -> Favourite:
+def bound_by_arms(survey: Survey, node: Node, slots: Array, control_outcome: int) -> Favourite:
     """Every row is a splitting row. The treated have their outcome in LABEL, and the others in `control_outcome`."""
-    size, width, treated = len(node.rows), node.statistics.shape[1], node.totals[MARKED]
+    size, width, treated = node.size, node.statistics.shape[1], node.totals[MARKED]
     if min(treated, size - treated) < 2 * node.limits.fewest_marked:
-        return same_bounds(survey, columns, NO_SPLIT)
+        return same_bounds(survey, slots, NO_SPLIT)
     control_mean = node.totals[control_outcome] / (size - treated)
     effect, total, largest = node.totals[LABEL] / treated - control_mean, 0.0, 0.0
     for place in range(size):
@@ -48,7 +48,7 @@ def bound_by_arms(survey: Survey, node: Node, columns: Array, control_outcome: i
     bits, magnitude = payload_bits(survey, size, False), abs(effect) + abs(control_mean) + largest
     unit = unit_for(Spreading(0.0, total, largest, 0.0), min(bits - 1, _MOST_OUTCOME_BITS))
     if not (1e-9 * magnitude < total < 1e100 and unit):
-        return same_bounds(survey, columns, math.inf)
+        return same_bounds(survey, slots, math.inf)
     per_unit, treated_total, outcome_total = 1 / unit, 0, 0
     for place in range(size):
         arm, units = (
@@ -62,7 +62,7 @@ def bound_by_arms(survey: Survey, node: Node, columns: Array, control_outcome: i
     scale = Scale(0.0, unit, math.sqrt(size) * (1.5 + 4 * ROUNDING * size * size * magnitude * per_unit), 0.0)
     totals = int(treated), treated_total, outcome_total
     gauge = ArmsGauge(size, node.limits.fewest_rows, scale, node.limits.fewest_marked, totals, effect * per_unit)
-    return survey_with(gauge, survey, node, columns, bits)
+    return survey_with(gauge, survey, node, slots, bits)
 
 
 @implements(unpack, ArmsGauge)

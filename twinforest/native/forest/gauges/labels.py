@@ -37,7 +37,7 @@ class Spreading(NamedTuple):
 @inlined
 def centre(node: Node, label: int, centred: Array) -> Spreading:
     """Write one column of the statistics, less its mean, to `centred`. Zeros fill the last block of lanes."""
-    size, width = len(node.rows), node.statistics.shape[1]
+    size, width = node.size, node.statistics.shape[1]
     mean, totals, maxima = node.totals[label] / size, spread(0.0), spread(0.0)
     for place in range(0, size, LANES):
         labels = where(

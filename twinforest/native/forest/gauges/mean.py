@@ -38,36 +38,36 @@ class MarkedGauge(NamedTuple):
 
 
 @inlined
-def bound_by_means(survey: Survey, node: Node, columns: Array) -> Favourite:
-    size = len(node.rows)
+def bound_by_means(survey: Survey, node: Node, slots: Array) -> Favourite:
+    size = node.size
     bits = payload_bits(survey, size, True)
     scale = _pack_labels(survey, node, bits)
     if not scale.unit:
-        return same_bounds(survey, columns, scale.base + scale.slack)
-    return survey_with(MeanGauge(size, node.limits.fewest_rows, scale), survey, node, columns, bits)
+        return same_bounds(survey, slots, scale.base + scale.slack)
+    return survey_with(MeanGauge(size, node.limits.fewest_rows, scale), survey, node, slots, bits)
 
 
 @inlined
-def bound_by_means_with_marks(survey: Survey, node: Node, columns: Array) -> Favourite:
-    size, width, limits, num_marked = len(node.rows), node.statistics.shape[1], node.limits, int(node.totals[MARKED])
+def bound_by_means_with_marks(survey: Survey, node: Node, slots: Array) -> Favourite:
+    size, width, limits, num_marked = node.size, node.statistics.shape[1], node.limits, int(node.totals[MARKED])
     marked = limits.fewest_marked, num_marked - limits.fewest_marked
     unmarked = limits.fewest_unmarked, size - num_marked - limits.fewest_unmarked
     if marked[0] > marked[1] or unmarked[0] > unmarked[1]:
-        return same_bounds(survey, columns, NO_SPLIT)
+        return same_bounds(survey, slots, NO_SPLIT)
     bits = payload_bits(survey, size, True)
     scale = _pack_labels(survey, node, bits)
     if not scale.unit:
-        return same_bounds(survey, columns, scale.base + scale.slack)
+        return same_bounds(survey, slots, scale.base + scale.slack)
     for place in range(0, size, LANES):
         marks = converted(load_every(node.statistics, place * width + MARKED, width) > 0, np.int32)
         store(survey.payloads, place, load(survey.payloads, place) | marks)
-    return survey_with(MarkedGauge(size, limits.fewest_rows, scale, marked, unmarked), survey, node, columns, bits)
+    return survey_with(MarkedGauge(size, limits.fewest_rows, scale, marked, unmarked), survey, node, slots, bits)
 
 
 @inlined
 def _pack_labels(survey: Survey, node: Node, bits: int) -> Scale:
     """The unit is 0 if the labels are all equal, or beyond the survey."""
-    size, labels = len(node.rows), survey.labels[0]
+    size, labels = node.size, survey.labels[0]
     spreading = centre(node, LABEL, labels)
     base, unit = size * spreading.mean * spreading.mean, unit_for(spreading, bits - 1)
     if not unit:

@@ -45,21 +45,21 @@ class PairGauge(NamedTuple):
 @inlined
 def _is_weighted(node: Node) -> bool:
     weighted = False
-    for place in range(len(node.rows)):
+    for place in range(node.size):
         weighted |= get(node.statistics, place * node.statistics.shape[1] + WEIGHT) != 1
     return weighted
 
 
 @inlined
-def bound_by_classes(survey: Survey, node: Node, columns: Array, first: int, num_classes: int) -> Favourite:
+def bound_by_classes(survey: Survey, node: Node, slots: Array, first: int, num_classes: int) -> Favourite:
     """The statistics from `first` on indicate each row's class."""
-    size, width = len(node.rows), node.statistics.shape[1]
+    size, width = node.size, node.statistics.shape[1]
     if num_classes > _MOST_CLASSES or _is_weighted(node):
-        return same_bounds(survey, columns, math.inf)
+        return same_bounds(survey, slots, math.inf)
     counts, squares = node.totals[first : first + num_classes], 0.0
     for count in counts:
         if count == size:
-            return same_bounds(survey, columns, float(size))  # Every cut has just this gain.
+            return same_bounds(survey, slots, float(size))  # Every cut has just this gain.
         squares += count * count
     for place in range(size):
         row_class = 0.0
@@ -70,7 +70,7 @@ def bound_by_classes(survey: Survey, node: Node, columns: Array, first: int, num
     scale = Scale(squares / size, math.sqrt(size), 1e-6 * math.sqrt(size), size * _SOME_ROUNDINGS)
     shares = _share(counts, 0, size), _share(counts, 1, size), _share(counts, 2, size)
     gauge = ClassGauge(size, node.limits.fewest_rows, scale, shares)
-    return survey_with(gauge, survey, node, columns, payload_bits(survey, size, True))
+    return survey_with(gauge, survey, node, slots, payload_bits(survey, size, True))
 
 
 @inlined
@@ -79,10 +79,10 @@ def _share(counts: Array, row_class: int, size: int) -> float:
 
 
 @inlined
-def bound_by_pairs(survey: Survey, node: Node, columns: Array, first: int, num_labels: int) -> Favourite:
-    size, fewest = len(node.rows), node.limits.fewest_rows
+def bound_by_pairs(survey: Survey, node: Node, slots: Array, first: int, num_labels: int) -> Favourite:
+    size, fewest = node.size, node.limits.fewest_rows
     if num_labels > 2 or _is_weighted(node):
-        return same_bounds(survey, columns, math.inf)
+        return same_bounds(survey, slots, math.inf)
     bits, total, largest, slack, base = payload_bits(survey, size, True), 0.0, 0.0, 0.0, 0.0
     for label in range(num_labels):
         one = centre(node, first + label, survey.labels[label])
@@ -92,7 +92,7 @@ def bound_by_pairs(survey: Survey, node: Node, columns: Array, first: int, num_l
     low_bits = bits // 2 * (num_labels - 1)
     unit = unit_for(Spreading(0.0, total, largest, slack), bits // num_labels)
     if not unit:
-        return same_bounds(survey, columns, base + slack if slack < math.inf and not total else math.inf)
+        return same_bounds(survey, slots, base + slack if slack < math.inf and not total else math.inf)
     rounding = 0.0
     for label in range(num_labels):
         rounding += whole_units(survey.labels[label], size, fewest, unit) ** 2
@@ -103,7 +103,7 @@ def bound_by_pairs(survey: Survey, node: Node, columns: Array, first: int, num_l
         )
         store(survey.payloads, place, (high << low_bits) | (low & ((1 << low_bits) - 1)))
     gauge = PairGauge(size, fewest, Scale(base, unit * math.sqrt(size), math.sqrt(rounding), slack), low_bits)
-    return survey_with(gauge, survey, node, columns, bits)
+    return survey_with(gauge, survey, node, slots, bits)
 
 
 @implements(unpack, ClassGauge)

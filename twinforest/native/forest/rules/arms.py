@@ -72,14 +72,14 @@ def _limit_for_gini(rule: GiniRule, statistics: Array, totals: Array) -> NodeLim
 
 
 @implements(bound_gains, GiniRule)
-def _bound_gini(rule: GiniRule, survey: Survey, node: Node, columns: Array) -> Favourite:
-    if node.totals[MARKED] == 0 or node.totals[MARKED] == len(node.rows):
-        return same_bounds(survey, columns, NO_SPLIT)
-    return bound_by_means_with_marks(survey, node, columns)
+def _bound_gini(rule: GiniRule, survey: Survey, node: Node, slots: Array) -> Favourite:
+    if node.totals[MARKED] == 0 or node.totals[MARKED] == node.size:
+        return same_bounds(survey, slots, NO_SPLIT)
+    return bound_by_means_with_marks(survey, node, slots)
 
 
 @implements(surely_admits, GiniRule)
-def _gini_admits(rule: GiniRule, node: Node, column: int, favourite: Favourite) -> bool:
+def _gini_admits(rule: GiniRule, node: Node, slot: int, favourite: Favourite) -> bool:
     return _purifies(favourite.least_gain, node.totals)
 
 
@@ -106,10 +106,10 @@ def _limit_for_difference(rule: DifferenceRule, statistics: Array, totals: Array
 
 
 @implements(bound_gains, DifferenceRule)
-def _bound_differences(rule: DifferenceRule, survey: Survey, node: Node, columns: Array) -> Favourite:
+def _bound_differences(rule: DifferenceRule, survey: Survey, node: Node, slots: Array) -> Favourite:
     if rule.fewest_estimating_per_arm:
-        return same_bounds(survey, columns, math.inf)
-    return bound_by_arms(survey, node, columns, _CONTROL_OUTCOME)
+        return same_bounds(survey, slots, math.inf)
+    return bound_by_arms(survey, node, slots, _CONTROL_OUTCOME)
 
 
 @inlined
@@ -125,7 +125,7 @@ def _exceeds_parent(gain: float, totals: Array) -> bool:
 
 
 @implements(surely_admits, DifferenceRule)
-def _difference_admits(rule: DifferenceRule, node: Node, column: int, favourite: Favourite) -> bool:
+def _difference_admits(rule: DifferenceRule, node: Node, slot: int, favourite: Favourite) -> bool:
     return _exceeds_parent(favourite.least_gain, node.totals)
 
 

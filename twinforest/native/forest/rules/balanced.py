@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from twinforest.core.typing import Array
 from twinforest.native.forest.gauges.mean import bound_by_means_with_marks
-from twinforest.native.forest.node import Node
+from twinforest.native.forest.node import Node, slot_ranks
 from twinforest.native.forest.rules.regression import separation
 from twinforest.native.forest.statistics import (
     FIRST_FREE,
@@ -21,7 +21,7 @@ from twinforest.native.forest.survey.gauge import NO_SPLIT
 from twinforest.native.forest.survey.space import Survey
 from twinforest.native.jit.compiler import implements, inlined
 from twinforest.native.jit.lanes import LANES, lane_numbers, spread, sum_lanes, where
-from twinforest.native.jit.memory import gather, get, load_every, put
+from twinforest.native.jit.memory import get, load_every, put
 
 WEIGHTED_TREATMENT = FIRST_FREE
 WEIGHTED_SQUARE = FIRST_FREE + 1
@@ -85,22 +85,22 @@ def _limit_children(rule: BalancedRule, statistics: Array, totals: Array) -> Nod
 
 
 @implements(bound_gains, BalancedRule)
-def _bound_gains(rule: BalancedRule, survey: Survey, node: Node, columns: Array) -> Favourite:
+def _bound_gains(rule: BalancedRule, survey: Survey, node: Node, slots: Array) -> Favourite:
     marked = node.totals[MARKED]
-    if min(marked, len(node.rows) - marked) < 2 * rule.min_node_size:
-        return same_bounds(survey, columns, NO_SPLIT)
+    if min(marked, node.size - marked) < 2 * rule.min_node_size:
+        return same_bounds(survey, slots, NO_SPLIT)
     if rule.weighted or not node.totals[_LEAST_SIZE] >= 0:
-        return same_bounds(survey, columns, math.inf)
-    return bound_by_means_with_marks(survey, node, columns)
+        return same_bounds(survey, slots, math.inf)
+    return bound_by_means_with_marks(survey, node, slots)
 
 
 @implements(surely_admits, BalancedRule)
-def _surely_admits(rule: BalancedRule, node: Node, column: int, favourite: Favourite) -> bool:
+def _surely_admits(rule: BalancedRule, node: Node, slot: int, favourite: Favourite) -> bool:
     """The survey does not know the children's sizes. Here they are summed in any order, so they need a margin."""
-    size, width, totals = len(node.rows), node.statistics.shape[1], node.totals
+    size, width, totals = node.size, node.statistics.shape[1], node.totals
     rows, sums, squares = spread(0.0), spread(0.0), spread(0.0)
     for place in range(0, size, LANES):
-        is_left = gather(node.ranks, column, node.ranks.shape[1], node.rows, place) <= favourite.rank
+        is_left = slot_ranks(node.ranks, slot, place) <= favourite.rank
         is_left &= lane_numbers() < size - place
         treatments = where(is_left, load_every(node.statistics, place * width + TREATMENT, width), 0)
         rows, sums, squares = (

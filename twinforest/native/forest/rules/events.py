@@ -29,8 +29,8 @@ def _limit_children(rule: EventsRule, statistics: Array, totals: Array) -> NodeL
 
 
 @implements(bound_gains, EventsRule)
-def _bound_gains(rule: EventsRule, survey: Survey, node: Node, columns: Array) -> Favourite:
-    return bound_gains(rule.balanced, survey, node, columns)
+def _bound_gains(rule: EventsRule, survey: Survey, node: Node, slots: Array) -> Favourite:
+    return bound_gains(rule.balanced, survey, node, slots)
 
 
 @implements(split_gain, EventsRule)

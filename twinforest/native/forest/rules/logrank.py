@@ -12,7 +12,8 @@ import numpy as np
 
 from twinforest.core.typing import Array
 from twinforest.native.forest.labels.hazard import AT_RISK, FIRST_BLOCK, HAZARD, NOISE, STEP, TIME, HazardLabels
-from twinforest.native.forest.node import SPARSEST, Node
+from twinforest.native.forest.node import Node
+from twinforest.native.forest.numbering import SPARSEST
 from twinforest.native.forest.search import Split, confirm_gain, gains_are_bounds
 from twinforest.native.forest.statistics import (
     LABEL,
@@ -79,7 +80,7 @@ def _exact_statistic(rule: LogRankRule, node: Node, cut: Split) -> float:
     for time in range(num_times + 1):
         counts[time, 0] = counts[time, 1] = 0
     at_risk = 0
-    for place in range(len(node.rows)):
+    for place in range(node.size):
         is_left = 1 - goes_right(get(node.dense_ranks, place), cut.rank, int(not cut.missing_left))
         counts[np.uint64(node.statistics[place, TIME]), np.uint64(node.statistics[place, MARKED])] += is_left
         at_risk += is_left
@@ -98,12 +99,12 @@ def _fast_statistic(rule: LogRankRule, node: Node, cut: Split) -> float:
     starts, first_rank = rule.counts, int(not cut.missing_left)
     for rank in range(cut.rank + 2):
         starts[rank, 0] = 0
-    for place in range(len(node.rows)):
+    for place in range(node.size):
         if first_rank <= get(node.dense_ranks, place) <= cut.rank:
             starts[get(node.dense_ranks, place) + 1, 0] += 1
     for rank in range(cut.rank + 1):
         starts[rank + 1, 0] += starts[rank, 0]
-    for place in range(len(node.rows)):
+    for place in range(node.size):
         rank = get(node.dense_ranks, place)
         if first_rank <= rank <= cut.rank:
             rule.order[starts[rank, 0]] = place

@@ -49,12 +49,12 @@ def _limit_children(rule: RegressionRule, statistics: Array, totals: Array) -> N
 
 
 @implements(bound_gains, RegressionRule)
-def _bound_gains(rule: RegressionRule, survey: Survey, node: Node, columns: Array) -> Favourite:
-    return same_bounds(survey, columns, math.inf) if rule.weighted else bound_by_means(survey, node, columns)
+def _bound_gains(rule: RegressionRule, survey: Survey, node: Node, slots: Array) -> Favourite:
+    return same_bounds(survey, slots, math.inf) if rule.weighted else bound_by_means(survey, node, slots)
 
 
 @implements(surely_admits, RegressionRule)
-def _surely_admits(rule: RegressionRule, node: Node, column: int, favourite: Favourite) -> bool:
+def _surely_admits(rule: RegressionRule, node: Node, slot: int, favourite: Favourite) -> bool:
     return not rule.penalty
 
 

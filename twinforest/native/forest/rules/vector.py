@@ -99,24 +99,24 @@ def _limit_children(rule: VectorRule, statistics: Array, totals: Array) -> NodeL
 
 
 @implements(bound_gains, VectorRule)
-def _bound_gains(rule: VectorRule, survey: Survey, node: Node, columns: Array) -> Favourite:
-    if len(node.rows) < 2 * node.limits.fewest_rows:
-        return same_bounds(survey, columns, NO_SPLIT)
-    return bound_gains(rule.labels, survey, node, columns)
+def _bound_gains(rule: VectorRule, survey: Survey, node: Node, slots: Array) -> Favourite:
+    if node.size < 2 * node.limits.fewest_rows:
+        return same_bounds(survey, slots, NO_SPLIT)
+    return bound_gains(rule.labels, survey, node, slots)
 
 
 @implements(bound_gains, Classes)
-def _bound_class_gains(labels: Classes, survey: Survey, node: Node, columns: Array) -> Favourite:
-    return bound_by_classes(survey, node, columns, FIRST_LABEL, labels.number)
+def _bound_class_gains(labels: Classes, survey: Survey, node: Node, slots: Array) -> Favourite:
+    return bound_by_classes(survey, node, slots, FIRST_LABEL, labels.number)
 
 
 @implements(bound_gains, Numbers)
-def _bound_number_gains(labels: Numbers, survey: Survey, node: Node, columns: Array) -> Favourite:
-    return bound_by_pairs(survey, node, columns, FIRST_LABEL, labels.number)
+def _bound_number_gains(labels: Numbers, survey: Survey, node: Node, slots: Array) -> Favourite:
+    return bound_by_pairs(survey, node, slots, FIRST_LABEL, labels.number)
 
 
 @implements(surely_admits, VectorRule)
-def _surely_admits(rule: VectorRule, node: Node, column: int, favourite: Favourite) -> bool:
+def _surely_admits(rule: VectorRule, node: Node, slot: int, favourite: Favourite) -> bool:
     return not rule.penalty and not rule.num_balanced
 
 

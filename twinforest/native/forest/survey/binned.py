@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.forest.node import Node
 from twinforest.native.forest.ranks import MISSING
 from twinforest.native.forest.survey.gauge import (
     NO_SPLIT,
@@ -23,7 +22,7 @@ from twinforest.native.forest.survey.gauge import (
     unpack,
     with_cuts,
 )
-from twinforest.native.forest.survey.space import CHUNK, Group, Survey, group_entries, group_ranks, num_bins
+from twinforest.native.forest.survey.space import CHUNK, Survey, num_bins
 from twinforest.native.jit.compiler import helper, inlined
 from twinforest.native.jit.lanes import (
     LANES,
@@ -58,13 +57,14 @@ def unpack_terms(gauge: Any, survey: Survey) -> None:
 
 
 @inlined
-def lead_by_binning(gauge: Any, survey: Survey, node: Node, group: Group) -> Leaders:
-    binning = _choose_bins(node, group)
+def lead_by_binning(gauge: Any, survey: Survey, ranks: Array, spans: Array) -> Leaders:
+    """`ranks` is one group of the node's, and `spans` starts with that group's."""
+    binning = _choose_bins(ranks, gauge.size, converted(load(spans, 0), np.int32))
     for start in range(0, gauge.size, CHUNK):
         count = min(CHUNK, gauge.size - start)
         for place in range(count):
-            store(survey.keys, LANES * place, _cells_of(group_ranks(node, start + place, group), binning))
-        _tally(survey.cells, survey.keys, survey.terms[start : start + count], len(group.columns) - group.first)
+            store(survey.keys, LANES * place, _cells_of(load(ranks, LANES * (start + place)), binning))
+        _tally(survey.cells, survey.keys, survey.terms[start : start + count], len(spans))
 
     end, has_missing = largest_lane(binning.last) + 1, load_records(survey.cells, 0)[0] > 0
     leaders = no_leaders()
@@ -83,13 +83,12 @@ def lead_by_binning(gauge: Any, survey: Survey, node: Node, group: Group) -> Lea
 
 
 @inlined
-def _choose_bins(node: Node, group: Group) -> _Binning:
+def _choose_bins(group: Array, size: int, spans: Any) -> _Binning:
     """Splits further up may have narrowed a coarse column, so its bins cover only the range of a sample."""
-    size, spans = len(node.rows), converted(group_entries(node.spans, 0, group), np.int32)
     coarse = spans > num_bins(size)
     lowest, highest = where(coarse, spans, 1), spread(np.int32(0))
     for sampled in range(_SAMPLED_ROWS if lane_bits(coarse) else 0):
-        ranks = converted(group_ranks(node, sampled * size // _SAMPLED_ROWS, group), np.int32)
+        ranks = converted(load(group, LANES * (sampled * size // _SAMPLED_ROWS)), np.int32)
         lowest, highest = where(ranks == MISSING, lowest, smaller(lowest, ranks)), larger(highest, ranks)
     last = smaller(spans, num_bins(size))
     bins_per_rank = converted(last, np.float32) / converted(larger(highest - lowest, 1), np.float32)

@@ -10,7 +10,7 @@ from twinforest.native.forest.node import Node
 from twinforest.native.forest.survey.binned import lead_by_binning, unpack_terms
 from twinforest.native.forest.survey.gauge import NO_SPLIT, Scale
 from twinforest.native.forest.survey.sorted import keep_spare_bits, lead_by_sorting
-from twinforest.native.forest.survey.space import WHOLE_WORD, Group, Survey
+from twinforest.native.forest.survey.space import WHOLE_WORD, Survey
 from twinforest.native.jit.compiler import inlined, strategy
 from twinforest.native.jit.lanes import LANES, converted, larger, square_root, where
 from twinforest.native.jit.memory import get, put, store
@@ -30,48 +30,44 @@ class Favourite(NamedTuple):
 
 
 @strategy
-def bound_gains(rule: Any, survey: Survey, node: Node, columns: Array) -> Favourite:
+def bound_gains(rule: Any, survey: Survey, node: Node, slots: Array) -> Favourite:
     """Fill `survey.bounds`."""
-    return same_bounds(survey, columns, math.inf)
+    return same_bounds(survey, slots, math.inf)
 
 
 @strategy
-def surely_admits(rule: Any, node: Node, column: int, favourite: Favourite) -> bool:
+def surely_admits(rule: Any, node: Node, slot: int, favourite: Favourite) -> bool:
     """Whether the exact search would give this cut the gain that the gauge has: no penalty or other limit strikes."""
     return False
 
 
 @inlined
-def same_bounds(survey: Survey, columns: Array, bound: float) -> Favourite:
-    for candidate in range(0, len(columns), LANES):
+def same_bounds(survey: Survey, slots: Array, bound: float) -> Favourite:
+    for candidate in range(0, len(slots), LANES):
         store(survey.bounds, candidate, bound)
     return Favourite(0.0, 0, 0, False)
 
 
 @inlined
-def survey_with(gauge: Any, survey: Survey, node: Node, columns: Array, bits: int) -> Favourite:
+def survey_with(gauge: Any, survey: Survey, node: Node, slots: Array, bits: int) -> Favourite:
     """`bound_gains`, once `survey.payloads` is filled with numbers of this many bits."""
     if gauge.size < 2 * gauge.fewest_rows:
-        return same_bounds(survey, columns, NO_SPLIT)
-    # Adjacent ranks take one load and not eight, so all columns are surveyed if that makes no more groups.
-    width, stride = node.ranks.shape[1], survey.gains.shape[1]
-    adjacent = width % LANES == 0 and width < len(columns) + LANES
-    surveyed = survey.ranks[: len(node.spans)] if adjacent else columns
+        return same_bounds(survey, slots, NO_SPLIT)
+    stride = survey.gains.shape[1]
     if bits == WHOLE_WORD:
         unpack_terms(gauge, survey)
     else:
         keep_spare_bits(survey, gauge.size)
-    for first in range(0, len(surveyed), LANES):
-        group = Group(surveyed, first, adjacent)
+    for first in range(0, len(node.spans), LANES):
         if bits == WHOLE_WORD:
-            leaders = lead_by_binning(gauge, survey, node, group)
+            leaders = lead_by_binning(gauge, survey, node.ranks[first >> 3], node.spans[first:])
         else:
-            leaders = lead_by_sorting(gauge, survey, node, group)
+            leaders = lead_by_sorting(gauge, survey, node.ranks[first >> 3])
         store(survey.ranks, first, leaders.rank)
         store(survey.gains, _LEAST * stride + first, _gains(gauge.scale, leaders.best, -1.0))
         store(survey.gains, _MOST * stride + first, _gains(gauge.scale, larger(leaders.best, leaders.others), 1.0))
         store(survey.gains, _MOST_OF_OTHERS * stride + first, _gains(gauge.scale, leaders.others, 1.0))
-    return _find_favourite(survey, columns, adjacent)
+    return _find_favourite(survey, slots)
 
 
 @inlined
@@ -83,16 +79,16 @@ def _gains(scale: Scale, scores: Any, sign: float) -> Any:
 
 
 @inlined
-def _find_favourite(survey: Survey, columns: Array, adjacent: bool) -> Favourite:
+def _find_favourite(survey: Survey, slots: Array) -> Favourite:
     gains, stride = survey.gains, survey.gains.shape[1]
     least_gain, favourite, num_rivals = 0.0, 0, 0
-    for candidate in range(len(columns)):
-        slot = get(columns, candidate) if adjacent else candidate
+    for candidate in range(len(slots)):
+        slot = get(slots, candidate)
         put(survey.bounds, candidate, get(gains, _MOST * stride + slot))
         gain = get(gains, _LEAST * stride + slot)
         least_gain, favourite = (gain, candidate) if gain > least_gain else (least_gain, favourite)
-    for candidate in range(len(columns)):
+    for candidate in range(len(slots)):
         num_rivals += get(survey.bounds, candidate) >= least_gain
-    slot = get(columns, favourite) if adjacent else favourite
+    slot = get(slots, favourite)
     unrivalled = (least_gain > 0) & (num_rivals == 1) & (get(gains, _MOST_OF_OTHERS * stride + slot) < least_gain)
     return Favourite(least_gain, favourite, get(survey.ranks, slot), unrivalled)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.forest.node import Node
 from twinforest.native.forest.survey.gauge import (
     NO_SPLIT,
     Leaders,
@@ -17,7 +16,7 @@ from twinforest.native.forest.survey.gauge import (
     unpack,
     with_cuts,
 )
-from twinforest.native.forest.survey.space import WHOLE_WORD, Group, Survey, group_ranks
+from twinforest.native.forest.survey.space import WHOLE_WORD, Survey
 from twinforest.native.jit.compiler import inlined
 from twinforest.native.jit.lanes import LANES, converted, lane_bits, larger, spread, where
 from twinforest.native.jit.memory import get, load, store
@@ -31,10 +30,11 @@ def keep_spare_bits(survey: Survey, size: int) -> None:
 
 
 @inlined
-def lead_by_sorting(gauge: Any, survey: Survey, node: Node, group: Group) -> Leaders:
+def lead_by_sorting(gauge: Any, survey: Survey, ranks: Array) -> Leaders:
+    """`ranks` is one group of the node's."""
     keys, bits = survey.keys, survey.spare_bits
     for place in range(gauge.size):
-        store(keys, LANES * place, (group_ranks(node, place, group) << bits) | get(survey.payloads, place))
+        store(keys, LANES * place, (load(ranks, LANES * place) << bits) | get(survey.payloads, place))
     for padding in range(BLOCK):
         store(keys, LANES * (gauge.size + padding), 2**WHOLE_WORD - 1)
     sort_columns(keys, (gauge.size + BLOCK - 1) // BLOCK)
@@ -42,12 +42,12 @@ def lead_by_sorting(gauge: Any, survey: Survey, node: Node, group: Group) -> Lea
     left, leaders = no_sums(), no_leaders()
     for place in range(gauge.fewest_rows - 1):
         left = added(left, _terms(gauge, load(keys, LANES * place), bits))
-    ranks = load(keys, LANES * (gauge.fewest_rows - 1)) >> bits
+    current = load(keys, LANES * (gauge.fewest_rows - 1)) >> bits
     for place in range(gauge.fewest_rows - 1, gauge.size - gauge.fewest_rows):
         left = added(left, _terms(gauge, load(keys, LANES * place), bits))
         following = load(keys, LANES * (place + 1)) >> bits
-        leaders = with_cuts(leaders, where(ranks != following, score_cuts(gauge, left), NO_SPLIT), ranks)
-        ranks = following
+        leaders = with_cuts(leaders, where(current != following, score_cuts(gauge, left), NO_SPLIT), current)
+        current = following
     if lane_bits(load(keys, 0) >> bits == 0):
         return Leaders(leaders.best, leaders.rank, larger(leaders.others, _best_with_missing_right(gauge, keys, bits)))
     return leaders

@@ -1,16 +1,15 @@
 """The survey's working space, and its choice between sorting a node's rows and putting them in bins."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.forest.node import Node
 from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import inlined
 from twinforest.native.jit.lanes import LANES
-from twinforest.native.jit.memory import FIELDS, gather, get, load
+from twinforest.native.jit.memory import FIELDS
 
 WHOLE_WORD = 32
 CHUNK = 128
@@ -36,22 +35,14 @@ class Survey(NamedTuple):
     terms: Array
     cells: Array
     gains: Array
-    """For each surveyed column: the least gain of its leading cut, the most gain of any cut, and of any other."""
+    """For each slot: the least gain of its leading cut, the most gain of any cut, and of any other."""
     ranks: Array
     bounds: Array
     """The result: for each candidate, at least its best gain, or NO_SPLIT."""
 
 
-class Group(NamedTuple):
-    """Eight columns: `columns[first:]`, or if they are adjacent, those numbered from `first`."""
-
-    columns: Array
-    first: int
-    adjacent: bool
-
-
 def new_survey(most_rows: int, spans: Array) -> Survey:
-    widest, rows, columns = max(1, int(spans.max())), most_rows + LANES, len(spans) + LANES
+    widest, rows, slots = max(1, int(spans.max())), most_rows + LANES, len(spans) + LANES
     return Survey(
         widest_span=widest,
         spare_bits=WHOLE_WORD - widest.bit_length(),
@@ -61,9 +52,9 @@ def new_survey(most_rows: int, spans: Array) -> Survey:
         keys=aligned_zeros((max(rows, CHUNK), LANES), np.uint32),
         terms=aligned_zeros((rows, FIELDS), np.int32),
         cells=aligned_zeros((num_bins.py_func(most_rows) + 2, LANES, FIELDS), np.int32),  # type: ignore[attr-defined]
-        gains=np.empty((3, columns)),
-        ranks=np.empty(columns, np.uint32),
-        bounds=np.empty(columns),
+        gains=np.empty((3, slots)),
+        ranks=np.empty(slots, np.uint32),
+        bounds=np.empty(slots),
     )
 
 
@@ -77,15 +68,3 @@ def payload_bits(survey: Survey, size: int, can_bound_between: bool) -> int:
     """A payload that is sorted shares a word with a rank. WHOLE_WORD means that the rows go in bins."""
     binned = size > survey.most_sorted and (can_bound_between or survey.widest_span <= num_bins(size))
     return WHOLE_WORD if binned else survey.spare_bits
-
-
-@inlined
-def group_entries(array: Array, start: int, group: Group) -> Any:
-    if group.adjacent:
-        return load(array, start + group.first)
-    return gather(array, start, 1, group.columns, group.first)
-
-
-@inlined
-def group_ranks(node: Node, place: int, group: Group) -> Any:
-    return group_entries(node.ranks, get(node.rows, place) * node.ranks.shape[1], group)
