@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from twinforest.core import settings
 from twinforest.core.data import Sample
 from twinforest.core.departures import Departure
+from twinforest.core.scikit_learn import BaseEstimator, NotFittedError
 from twinforest.core.summary import Summary, overview, summarise
 from twinforest.core.typing import Array, Table
 

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_classifier
 
 from twinforest.core import settings
 from twinforest.core.data import Sample, check_causal_data, check_sample
@@ -15,6 +14,7 @@ from twinforest.core.estimator import Estimator
 from twinforest.core.forest.regression import BaseRegressionForest
 from twinforest.core.messages import counted
 from twinforest.core.results import AverageEffect, normal_intervals
+from twinforest.core.scikit_learn import clone, is_classifier
 from twinforest.core.streams import RStream
 from twinforest.core.typing import Array, Table, Vector
 from twinforest.core.vectors import check_numbers

@@ -5,13 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import RegressorMixin
 
 from twinforest.core import settings
 from twinforest.core.bart.base import BaseBart
 from twinforest.core.bart.data import check_bart_outcome
 from twinforest.core.data import check_sample
 from twinforest.core.results import INTERVAL_COLUMNS
+from twinforest.core.scikit_learn import RegressorMixin
 from twinforest.core.tables import as_series
 from twinforest.core.typing import Array, Table, Vector
 from twinforest.core.vectors import check_numbers

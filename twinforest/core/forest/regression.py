@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import RegressorMixin
 
 from twinforest.core import settings
 from twinforest.core.data import check_outcome, check_outcomes, check_sample
@@ -14,6 +13,7 @@ from twinforest.core.forest.base import BaseForest, ForestEstimator
 from twinforest.core.forest.calibration import Calibrated
 from twinforest.core.forest.local_linear import Correctable, check_columns
 from twinforest.core.forest.settings import Grouped, OutOfBag, Penalised, Tunable
+from twinforest.core.scikit_learn import RegressorMixin
 from twinforest.core.typing import Array, Table, Vector
 
 

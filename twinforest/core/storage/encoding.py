@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 
 from twinforest.core.departures import Departure
+from twinforest.core.scikit_learn import BaseEstimator
 from twinforest.core.storage.classes import class_named, name_of
 from twinforest.core.typing import Array
 

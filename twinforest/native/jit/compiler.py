@@ -32,9 +32,14 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _SharedCache(FunctionCache):
-    """Without a lock, two processes that save different versions of a kernel can give both one file name."""
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all that it can compile, which kernels without its runtime do not need."""
+        with contextlib.suppress(OSError):
+            return self._load_overload(signature, context)
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Without a lock, two processes that save different versions of a kernel can give both one file name."""
         # A cache that cannot be written, as on a full disk, only costs the next process a compilation.
         with contextlib.suppress(OSError), filelock.FileLock(Path(self.cache_path, "lock")):
             super().save_overload(signature, compiled)
