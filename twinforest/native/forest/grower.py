@@ -21,7 +21,7 @@ from twinforest.native.forest.tree import LEFT, TEST, THRESHOLD, Column, partiti
 from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import helper, inlined
 from twinforest.native.jit.lanes import LANES
-from twinforest.native.jit.memory import gather, get, put, store
+from twinforest.native.jit.memory import gather, get, prefetch, put, store
 
 # With more columns than this for each candidate, copying a tree's rows costs more than it saves.
 _MOST_COLUMNS_PER_CANDIDATE = 3
@@ -108,6 +108,15 @@ def grow_splits(
         num_candidates = draw_candidates(generator, growth.candidates, nursery.columns, may_split)
         split, slots = Split(0.0, 0, 0, True), nursery.columns
         if may_split:
+            if nursery.ranks.size > 100_000:
+                upcoming = node + 1
+                while upcoming < 2 * num_splits and nodes[upcoming, 1] - nodes[upcoming, 0] < smallest:
+                    upcoming += 1
+                if upcoming <= 2 * num_splits:
+                    for row in nursery.order[nodes[upcoming, 0] : min(nodes[upcoming, 1], nodes[upcoming, 0] + 32)]:
+                        prefetch(nursery.statistics, row * nursery.statistics.shape[1])
+                        prefetch(nursery.ranks, row * nursery.ranks.shape[1])
+                        prefetch(nursery.ranks, (row + 1) * nursery.ranks.shape[1] - 1)
             slots, spans = _copy_candidates(growth, nursery, members, nursery.columns[:num_candidates])
             split = _choose_split(labelling, rule, nursery, members, slots, spans)
         if node:
@@ -162,4 +171,4 @@ def _choose_split(labelling: Any, rule: Any, nursery: Nursery, members: Array, s
     favourite = bound_gains(rule, nursery.survey, node, slots)
     if favourite.unrivalled and surely_admits(rule, node, get(slots, favourite.candidate), favourite):
         return Split(favourite.least_gain, favourite.candidate, favourite.rank, True)
-    return best_split(rule, nursery.buckets, node, slots, nursery.survey.bounds, favourite)
+    return best_split(rule, nursery.buckets, node, slots, nursery.survey.bounds, favourite.candidate)

@@ -10,10 +10,11 @@ from twinforest.core.typing import Array
 from twinforest.native.forest.statistics import NodeLimits
 from twinforest.native.jit.compiler import inlined
 from twinforest.native.jit.lanes import LANES
-from twinforest.native.jit.memory import gather, get, load, load_every, store
+from twinforest.native.jit.memory import gather, get, load, load_every, prefetch, store
 
 # This many rows stay in the cache from one group to the next.
-_CHUNK = 128
+_CHUNK = 32
+_CACHED_RANKS = 100_000
 
 
 class Node(NamedTuple):
@@ -52,6 +53,8 @@ def copy_ranks(
     for chunk in range(0, len(rows), _CHUNK):
         for first in range(0, len(columns), LANES):
             for place in range(chunk, min(chunk + _CHUNK, len(rows))):
+                if source.size > _CACHED_RANKS and place + _CHUNK < len(rows):
+                    prefetch(source, get(rows, place + _CHUNK) * width + min(first + 7, width - 1) * (first > 0))
                 start = get(rows, place) * width
                 ranks = load(source, start + first) if adjacent else gather(source, start, 1, columns, first)
                 store(target, (first >> 3) * steps[1] + place * steps[0], ranks)

@@ -9,7 +9,6 @@ from twinforest.native.forest.node import Node
 from twinforest.native.forest.numbering import SPARSEST, Numbering, new_numbering, number_densely
 from twinforest.native.forest.ranks import MISSING
 from twinforest.native.forest.statistics import MARKED, ROWS, NodeLimits, split_gain
-from twinforest.native.forest.survey.bounds import Favourite
 from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import inlined, strategy
 from twinforest.native.jit.lanes import LANES, spread
@@ -56,24 +55,21 @@ def gains_are_bounds(rule: Any) -> bool:
 
 
 @inlined
-def best_split(rule: Any, buckets: Buckets, node: Node, slots: Array, bounds: Array, favourite: Favourite) -> Split:
+def best_split(rule: Any, buckets: Buckets, node: Node, slots: Array, bounds: Array, favourite: int) -> Split:
     """The first split with the greatest gain above 0, taking the candidates' `slots` in order."""
-    best, likely_gain, turn = Split(0.0, 0, 0, True), favourite.least_gain * _JUST_BELOW, 0
-    while turn < len(slots):
+    best = Split(0.0, 0, 0, True)
+    for turn in range(len(slots)):
         # Starting with the favourite usually leaves little else to search.
-        candidate = favourite.candidate if turn == 0 else 0 if turn == favourite.candidate else turn
-        turn += 1
-        if not _beats(get(bounds, candidate), candidate, best):
-            continue
-        slot = get(slots, candidate)
-        span = number_densely(buckets.numbering, node.ranks, node.size, slot, get(node.spans, slot), node.dense_ranks)
-        _fill_buckets(buckets.sums, node)
-        cut = _best_cut(rule, buckets, node, span, candidate, max(likely_gain, best.gain * _JUST_BELOW))
-        if _beats(cut.gain, candidate, best):
-            best = Split(cut.gain, candidate, _original_rank(buckets.numbering, node, cut.rank), cut.missing_left)
-        elif likely_gain > 0:
-            turn = 0  # A penalty, or a limit that the survey does not know, has struck. Look again, lower.
-        likely_gain = 0.0
+        candidate = favourite if turn == 0 else 0 if turn == favourite else turn
+        if _beats(get(bounds, candidate), candidate, best):
+            slot = get(slots, candidate)
+            span = number_densely(
+                buckets.numbering, node.ranks, node.size, slot, get(node.spans, slot), node.dense_ranks
+            )
+            _fill_buckets(buckets.sums, node)
+            cut = _best_cut(rule, buckets, node, span, candidate, best.gain * _JUST_BELOW)
+            if _beats(cut.gain, candidate, best):
+                best = Split(cut.gain, candidate, _original_rank(buckets.numbering, node, cut.rank), cut.missing_left)
     return best
 
 

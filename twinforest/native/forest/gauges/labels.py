@@ -20,8 +20,8 @@ from twinforest.native.jit.lanes import (
 from twinforest.native.jit.memory import load, load_every, store
 
 ROUNDING = 2.0**-53
-# The sizes of two labels, summed over a node, must fit in an int32.
-_UNITS_IN_ALL = 2.0**29
+# The labels' sizes, summed over a node, must fit in an int32 even after rounding.
+_UNITS_IN_ALL = 1.5 * 2**30
 
 
 class Spreading(NamedTuple):

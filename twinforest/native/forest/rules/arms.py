@@ -7,7 +7,7 @@ import numpy as np
 
 from twinforest.core.typing import Array
 from twinforest.native.forest.gauges.arms import bound_by_arms
-from twinforest.native.forest.gauges.mean import bound_by_means_with_marks
+from twinforest.native.forest.gauges.mean import bound_by_means_with_quota, quota_of_marks
 from twinforest.native.forest.node import Node
 from twinforest.native.forest.rules.regression import separation
 from twinforest.native.forest.statistics import (
@@ -75,7 +75,7 @@ def _limit_for_gini(rule: GiniRule, statistics: Array, totals: Array) -> NodeLim
 def _bound_gini(rule: GiniRule, survey: Survey, node: Node, slots: Array) -> Favourite:
     if node.totals[MARKED] == 0 or node.totals[MARKED] == node.size:
         return same_bounds(survey, slots, NO_SPLIT)
-    return bound_by_means_with_marks(survey, node, slots)
+    return bound_by_means_with_quota(survey, node, slots, quota_of_marks(survey, node))
 
 
 @implements(surely_admits, GiniRule)

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from twinforest.core.typing import Array
-from twinforest.native.forest.gauges.mean import bound_by_means_with_marks
+from twinforest.native.forest.gauges.mean import bound_by_means_with_quota, quota_of_marks, quota_of_squares
 from twinforest.native.forest.node import Node, slot_ranks
 from twinforest.native.forest.rules.regression import separation
 from twinforest.native.forest.statistics import (
@@ -18,9 +18,9 @@ from twinforest.native.forest.statistics import (
 )
 from twinforest.native.forest.survey.bounds import Favourite, bound_gains, same_bounds, surely_admits
 from twinforest.native.forest.survey.gauge import NO_SPLIT
-from twinforest.native.forest.survey.space import Survey
+from twinforest.native.forest.survey.space import Survey, payload_bits
 from twinforest.native.jit.compiler import implements, inlined
-from twinforest.native.jit.lanes import LANES, lane_numbers, spread, sum_lanes, where
+from twinforest.native.jit.lanes import LANES, count_bits, lane_bits, lane_numbers, spread, sum_lanes, where
 from twinforest.native.jit.memory import get, load_every, put
 
 WEIGHTED_TREATMENT = FIRST_FREE
@@ -29,6 +29,9 @@ TREATMENT = FIRST_FREE + 2
 # The treatment's own total has no use, so its place holds the least size that a child may have.
 _LEAST_SIZE = TREATMENT
 _SOME_ROUNDINGS = 2.0**-49
+# In a payload that the survey shares between a row's label and its part of a child's size.
+_FEWEST_LABEL_BITS = 12
+_FEWEST_SIZE_BITS, _MOST_SIZE_BITS = 3, 8
 
 
 class BalancedRule(NamedTuple):
@@ -55,6 +58,12 @@ def _least_size(rule: BalancedRule, totals: Array) -> float:
     return rule.alpha * _size(totals[WEIGHTED_SQUARE], totals[WEIGHTED_TREATMENT], totals[WEIGHT])
 
 
+@inlined
+def _size_rounding(rows: int, totals: Array) -> float:
+    """How far rounding can move a child's size."""
+    return rows * math.sqrt(rows) * _SOME_ROUNDINGS * totals[WEIGHTED_SQUARE]
+
+
 @implements(fewest_rows_to_split, BalancedRule)
 def _fewest_rows_to_split(rule: BalancedRule) -> int:
     return 4 * rule.min_node_size
@@ -77,8 +86,7 @@ def _limit_children(rule: BalancedRule, statistics: Array, totals: Array) -> Nod
     if not rule.weighted:
         # No row adds more than farthest² to a child's size, so the limit on sizes implies one on rows.
         # Stating it lets the survey leave out the lopsided cuts, whose gains are often the largest.
-        rounding = len(statistics) * _SOME_ROUNDINGS * totals[WEIGHTED_SQUARE]
-        implied = (least_size - rounding) / (farthest * farthest)
+        implied = (least_size - _size_rounding(len(statistics), totals)) / (farthest * farthest)
         fewest_rows = int(implied) if fewest_rows < implied < len(statistics) else fewest_rows
     totals[_LEAST_SIZE] = least_size
     return NodeLimits(fewest_rows, rule.min_node_size, rule.min_node_size)
@@ -91,27 +99,38 @@ def _bound_gains(rule: BalancedRule, survey: Survey, node: Node, slots: Array) -
         return same_bounds(survey, slots, NO_SPLIT)
     if rule.weighted or not node.totals[_LEAST_SIZE] >= 0:
         return same_bounds(survey, slots, math.inf)
-    return bound_by_means_with_marks(survey, node, slots)
+    # The survey has room for one limit. In small nodes the marks are the tighter, and in large ones the size.
+    size_bits = min(payload_bits(survey, node.size, True) - _FEWEST_LABEL_BITS, _MOST_SIZE_BITS)
+    least_size = node.totals[_LEAST_SIZE] - _size_rounding(node.size, node.totals)
+    size_binds = rule.alpha * min(marked, node.size - marked) > 1.5 * rule.min_node_size and 1e-100 < least_size < 1e100
+    if size_binds and size_bits >= _FEWEST_SIZE_BITS and node.size << size_bits < 2**31:
+        quota = quota_of_squares(survey, node, WEIGHTED_TREATMENT, least_size, size_bits)
+    else:
+        quota = quota_of_marks(survey, node)
+    return bound_by_means_with_quota(survey, node, slots, quota)
 
 
 @implements(surely_admits, BalancedRule)
 def _surely_admits(rule: BalancedRule, node: Node, slot: int, favourite: Favourite) -> bool:
-    """The survey does not know the children's sizes. Here they are summed in any order, so they need a margin."""
+    """The left child is summed in any order here, so the sizes need a margin."""
     size, width, totals = node.size, node.statistics.shape[1], node.totals
-    rows, sums, squares = spread(0.0), spread(0.0), spread(0.0)
+    mean, rows, marked, sums, squares = totals[WEIGHTED_TREATMENT] / totals[WEIGHT], 0, 0, spread(0.0), spread(0.0)
     for place in range(0, size, LANES):
-        is_left = slot_ranks(node.ranks, slot, place) <= favourite.rank
-        is_left &= lane_numbers() < size - place
+        is_left = (slot_ranks(node.ranks, slot, place) <= favourite.rank) & (lane_numbers() < size - place)
         treatments = where(is_left, load_every(node.statistics, place * width + TREATMENT, width), 0)
-        rows, sums, squares = (
-            rows + where(is_left, spread(1.0), 0),
-            sums + treatments,
-            squares + treatments * treatments,
+        rows, marked = (
+            rows + count_bits(lane_bits(is_left)),
+            marked + count_bits(lane_bits(is_left & (treatments < mean))),
         )
-    left_rows, left_sum, left_squares = sum_lanes(rows), sum_lanes(sums), sum_lanes(squares)
-    right_size = _size(totals[WEIGHTED_SQUARE] - left_squares, totals[WEIGHTED_TREATMENT] - left_sum, size - left_rows)
-    least_size = totals[_LEAST_SIZE] + size * size * _SOME_ROUNDINGS * totals[WEIGHTED_SQUARE]
-    return not rule.penalty and min(_size(left_squares, left_sum, left_rows), right_size) > least_size
+        sums, squares = sums + treatments, squares + treatments * treatments
+    right_marked, left_sum, left_squares = totals[MARKED] - marked, sum_lanes(sums), sum_lanes(squares)
+    right_size = _size(totals[WEIGHTED_SQUARE] - left_squares, totals[WEIGHTED_TREATMENT] - left_sum, size - rows)
+    return (
+        not rule.penalty
+        and min(marked, rows - marked, right_marked, size - rows - right_marked) >= rule.min_node_size
+        and min(_size(left_squares, left_sum, rows), right_size)
+        > totals[_LEAST_SIZE] + 2 * _size_rounding(size, totals)
+    )
 
 
 @implements(split_gain, BalancedRule)
