@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from twinforest.core.typing import Array
 from twinforest.native.forest.node import Node
 from twinforest.native.forest.numbering import SPARSEST, Numbering, new_numbering, number_densely
@@ -28,16 +26,17 @@ class Split(NamedTuple):
 
 
 class Buckets(NamedTuple):
-    """Working space, ranks × statistics. `sums` is all zeros between calls."""
+    """Working space."""
 
     sums: Array
-    running: Array
+    """ranks × statistics, all zeros between calls."""
+    left: Array
     numbering: Numbering
 
 
 def new_buckets(most_rows: int, width: int, highest_rank: int) -> Buckets:
-    sums, running = aligned_zeros((2, SPARSEST * most_rows + 1, width))
-    return Buckets(sums, running, new_numbering(most_rows, highest_rank))
+    sums = aligned_zeros((SPARSEST * most_rows + 1, width))
+    return Buckets(sums, aligned_zeros((width,)), new_numbering(most_rows, highest_rank))
 
 
 @strategy
@@ -100,34 +99,39 @@ def _fill_buckets(sums: Array, node: Node) -> None:
 def _best_cut(rule: Any, buckets: Buckets, node: Node, span: int, candidate: int, to_beat: float) -> Split:
     """Sweep with the missing rows on the left, then, if there are any, on the right. Clears the buckets."""
     best = Split(0.0, candidate, 0, True)
-    last_start = int(buckets.sums[MISSING, ROWS] > 0)
-    for first_rank in range(last_start + 1):
-        _accumulate(buckets, first_rank, span, clear=first_rank == last_start)
+    for first_rank in range(1 + (buckets.sums[MISSING, ROWS] > 0)):
         floor = max(to_beat, best.gain)
-        cut = _sweep(rule, buckets.running, node, Split(floor, candidate, span, first_rank == MISSING), False)
+        cut = _sweep(rule, buckets, node, Split(floor, candidate, span, first_rank == MISSING), False)
         if gains_are_bounds(rule) and cut.gain > floor:
             # Confirming the highest bound first spares confirming all those on the way up to it.
             floor = max(floor, confirm_gain(rule, node, cut) * _JUST_BELOW)
-            cut = _sweep(rule, buckets.running, node, Split(floor, candidate, span, cut.missing_left), True)
+            cut = _sweep(rule, buckets, node, Split(floor, candidate, span, cut.missing_left), True)
         if cut.gain > floor:
             best = cut
+    for offset in range(0, (span + 1) * buckets.sums.shape[1], LANES):
+        store(buckets.sums, offset, 0.0)
     return best
 
 
 @inlined
-def _sweep(rule: Any, running: Array, node: Node, start: Split, confirm: bool) -> Split:
+def _sweep(rule: Any, buckets: Buckets, node: Node, start: Split, confirm: bool) -> Split:
     """The first cut below `start.rank` with the greatest gain, if that is above `start.gain`.
 
     An empty bucket repeats the cut before it, which it cannot beat, so it needs no test.
     """
-    best_gain, best_rank, totals = start.gain, 0, node.totals
+    best_gain, best_rank, totals, left, width = start.gain, 0, node.totals, buckets.left, len(buckets.left)
     # No cut follows the last bucket, even where the missing rows would make up a right child.
-    fewest, most = (
-        float(node.limits.fewest_rows),
-        min(totals[ROWS] - node.limits.fewest_rows, running[start.rank, ROWS] - 1),
-    )
+    left_out = 0.0 if start.missing_left else buckets.sums[MISSING, ROWS]
+    fewest = float(node.limits.fewest_rows)
+    most = totals[ROWS] - max(fewest, left_out + 1)
+    first_block = spread(0.0)  # Most rules have no other, and in a register it is summed sooner.
+    for block in range(LANES, width, LANES):
+        store(left, block, 0.0)
     for rank in range(int(not start.missing_left), start.rank):
-        left = running[np.uint64(rank)]
+        first_block += load(buckets.sums, rank * width)
+        store(left, 0, first_block)
+        for block in range(LANES, width, LANES):
+            store(left, block, load(left, block) + load(buckets.sums, rank * width + block))
         if fewest <= left[ROWS] <= most:
             gain = split_gain(rule, left, totals, best_gain)
             if gain > best_gain and _has_enough_of_each(left, totals, node.limits):
@@ -136,19 +140,6 @@ def _sweep(rule: Any, running: Array, node: Node, start: Split, confirm: bool) -
                 if gain > best_gain:
                     best_gain, best_rank = gain, rank
     return Split(best_gain, start.candidate, best_rank, start.missing_left)
-
-
-@inlined
-def _accumulate(buckets: Buckets, first_rank: int, span: int, clear: bool) -> None:
-    width = buckets.sums.shape[1]
-    for block in range(0, width, LANES):
-        running = spread(0.0)
-        for offset in range(first_rank * width + block, (span + 1) * width, width):
-            running += load(buckets.sums, offset)
-            store(buckets.running, offset, running)
-            if clear:
-                store(buckets.sums, offset, 0.0)
-        store(buckets.sums, MISSING * width + block, 0.0)
 
 
 @inlined
