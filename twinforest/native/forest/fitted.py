@@ -24,7 +24,7 @@ from twinforest.native.parallel import run_tasks, split_evenly
 
 # Points × trees in one task. The lower figures bound memory when the leaves reached, or their rows, are kept.
 _MOST_VOTES = 30_000_000
-_MOST_KEPT_VOTES = 4_000_000
+_MOST_KEPT_VOTES = 12_000_000
 _MOST_WEIGHED_VOTES = 500_000
 _FEWEST_VOTES_TO_SHARE = 100_000
 

@@ -66,12 +66,18 @@ def unit_for(spreading: Spreading, bits: int) -> float:
 def whole_units(labels: Array, size: int, fewest_rows: int, unit: float) -> float:
     """Round centred labels in place. Return how far that can move C/√(n_left·n_right).
 
-    Each label moves by half a unit at most. C moves by the sum of the left child's errors, which is also that of all
-    errors less the right child's, so only the smaller child counts.
+    C moves by the sum of the left child's errors, which is also that of all errors less the right child's, so only
+    the smaller child counts. Its errors add up to no more than half its rows, nor than all the errors of one sign.
     """
-    per_unit, errors = 1 / unit, spread(0.0)
+    per_unit, errors, sizes = 1 / unit, spread(0.0), spread(0.0)
     for place in range(0, size, LANES):
         exact = load(labels, place) * per_unit
         store(labels, place, rounded(exact))
-        errors += rounded(exact) - exact
-    return 0.51 + abs(sum_lanes(errors)) / math.sqrt(fewest_rows * max(1, size - fewest_rows))
+        errors, sizes = errors + (rounded(exact) - exact), sizes + absolute(rounded(exact) - exact)
+    net = abs(sum_lanes(errors))
+    worst_rows = min(sum_lanes(sizes) + net, size / 2)
+    return (
+        0.01
+        + 0.5 * math.sqrt(worst_rows / (size - worst_rows))
+        + net / math.sqrt(fewest_rows * max(1, size - fewest_rows))
+    )
