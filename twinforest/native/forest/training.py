@@ -13,8 +13,9 @@ from twinforest.core.machine import cluster, require_memory
 from twinforest.core.messages import counted
 from twinforest.core.typing import Array
 from twinforest.native.forest.candidates import plan_candidates
-from twinforest.native.forest.grower import Growth, Nursery, grow_splits, new_nursery
+from twinforest.native.forest.grower import grow_splits
 from twinforest.native.forest.leaves import Filling, fill_leaves, new_filling
+from twinforest.native.forest.nursery import Growth, Nursery, new_nursery
 from twinforest.native.forest.ranks import RankedCovariates
 from twinforest.native.forest.sampling import (
     SamplingPlan,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.forest.grower import Nursery
+from twinforest.native.forest.nursery import END, START, Nursery
 from twinforest.native.forest.ranks import MISSING, rank_below
 from twinforest.native.forest.tree import LEFT, RIGHT, TEST, THRESHOLD, Router, new_router, route_rows
 from twinforest.native.jit.compiler import helper, inlined
@@ -36,7 +36,7 @@ def find_midpoints(
     for split in range(len(splits)):
         column, right = splits[split, TEST] >> 1, 2 * split + 2
         lowest = np.uint32(2**32 - 1)
-        for member in nursery.order[nursery.nodes[right, 0] : nursery.nodes[right, 1]]:
+        for member in nursery.order[nursery.nodes[right, START] : nursery.nodes[right, END]]:
             lowest = min(lowest, np.uint32(ranks[rows[member], column] - 1))  # MISSING wraps round to the top.
         cuts[split] = -math.inf
         if splits[split, THRESHOLD] != MISSING:

@@ -8,8 +8,9 @@ from twinforest.core.machine import require_memory
 from twinforest.core.messages import counted
 from twinforest.core.typing import Array
 from twinforest.native.forest.candidates import ALL_CANDIDATES
-from twinforest.native.forest.grower import Growth, Nursery, grow_splits, new_nursery
+from twinforest.native.forest.grower import grow_splits
 from twinforest.native.forest.labels.fixed import FixedLabels
+from twinforest.native.forest.nursery import Growth, Nursery, new_nursery
 from twinforest.native.forest.ranks import RankedCovariates
 from twinforest.native.forest.subsampled.finishing import (
     Finishing,
