@@ -9,6 +9,9 @@ from tests.data import experiment
 from tests.native import naive_forest
 from tests.native.forest_cases import samples
 from twinforest import CausalForest, RegressionForest
+from twinforest.native.forest.numbering import SPARSEST, new_numbering, number_densely
+from twinforest.native.forest.tree import Column, partition
+from twinforest.native.jit.sorting import BLOCK, sort_columns
 from twinforest.native.random.mt64 import new_generator, next_word, seed_generator, shuffle
 from twinforest.native.random.poisson import draw_poisson, poisson_with_mean
 
@@ -34,6 +37,21 @@ def poisson_sample(generator, poisson, size):
     return [draw_poisson(generator, poisson) for _ in range(size)]
 
 
+@numba.njit
+def sort_blocks(matrix, num_blocks):
+    sort_columns(matrix, num_blocks)
+
+
+@numba.njit
+def partition_first(rows, count, column, missing_right, threshold):
+    return partition(rows[:count], column, missing_right, threshold, np.empty_like(rows))
+
+
+@numba.njit
+def dense_span(numbering, ranks, size, slot, span, dense):
+    return number_densely(numbering, ranks, size, slot, span, dense)
+
+
 def test_the_generator_gives_the_standards_check_value():
     assert word_number(new_generator(), 5489, 10_000) == 9981545732273789042
 
@@ -44,6 +62,36 @@ def test_the_branchless_shuffle_equals_the_plain_one_and_uses_as_many_words(seed
     following = shuffle_then_draw(new_generator(), seed, items)
     assert items.tolist() == plain.shuffled(range(size))
     assert following == plain.word()
+
+
+@pytest.mark.parametrize("highest", [1, 2**32 - 1])
+def test_the_network_sorts_any_number_of_blocks_and_no_other_rows(highest):
+    rng = np.random.default_rng(0)
+    for num_blocks in [*range(70), 127, 128, 129, 300]:
+        matrix = rng.integers(highest, size=(BLOCK * (num_blocks + 1), 8), dtype=np.uint32, endpoint=True)
+        expected = np.vstack([np.sort(matrix[:-BLOCK], axis=0), matrix[-BLOCK:]])
+        sort_blocks(matrix, num_blocks)
+        assert np.array_equal(matrix, expected)
+
+
+@given(st.integers(0, 40), st.integers(0, 4), st.booleans(), st.integers(0, 1000))
+def test_a_partition_keeps_the_order_and_spares_the_following_rows(count, threshold, missing_right, seed):
+    rng, threshold = np.random.default_rng(seed), threshold + missing_right
+    ranks, rows = rng.integers(6, size=(50, 3), dtype=np.uint32), rng.permutation(50).astype(np.uint32)
+    left = [row for row in rows[:count] if missing_right <= ranks[row, 1] <= threshold]
+    expected = [*left, *(row for row in rows if row not in left)]
+    assert partition_first(rows, count, Column(ranks, 1, 3, True), int(missing_right), threshold) == len(left)
+    assert rows.tolist() == expected
+
+
+@given(st.integers(1, 200), st.sampled_from([3, 63, 64, 1000, 2**20]), st.integers(0, 1000))
+def test_dense_ranks_keep_order_ties_and_missing_values(size, span, seed):
+    rng, numbering, dense = np.random.default_rng(seed), new_numbering(size, span), np.zeros(size + 8, np.uint32)
+    ranks = rng.choice([0, span, *rng.integers(span, size=size)], (2, size + 8, 8)).astype(np.uint32)
+    highest = dense_span(numbering, ranks, size, 10, span, dense)
+    assert dense[:size].max() <= highest <= SPARSEST * size
+    assert stats.rankdata([0, *dense[:size]]).tolist() == stats.rankdata([0, *ranks[1, :size, 2]]).tolist()
+    assert not numbering.rank_sets[:, 0].any()
 
 
 @pytest.mark.parametrize("mean", [1, 9, 10, 35])

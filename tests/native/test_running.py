@@ -15,7 +15,7 @@ FIT = """
 import numpy as np, twinforest
 rng = np.random.default_rng(0)
 X, y = rng.normal(size=({rows}, 5)), rng.normal(size={rows})
-twinforest.{estimator}.fit(X, y)
+fit = twinforest.{estimator}.fit(X, y)
 """
 SMALL_FOREST = "RegressionForest(num_trees=20, seed=1)"
 
@@ -91,3 +91,23 @@ def test_a_read_only_install_without_a_writable_cache_works(tmp_path):
     )
     assert process.communicate(timeout=600)[0] == f"{package / '__init__.py'} [0.26550866]\n"
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_processor_without_wide_vectors_grows_the_same_forest():
+    code = FIT.format(rows=6000, estimator=SMALL_FOREST) + "print(fit.predict(X).tolist())"
+    plain, native = run_python(code, {"NUMBA_CPU_NAME": "generic"}), run_python(code)
+    assert plain.returncode == 0, plain.stderr
+    assert plain.stdout == native.stdout
+
+
+def test_a_fit_does_without_scipy_stats_and_scikit_learn_still_finds_it():
+    code = """
+import sys
+assert "scipy.stats" not in sys.modules
+from sklearn.neighbors import KNeighborsClassifier
+print(KNeighborsClassifier(3).fit([[0], [1], [2]], [7, 7, 8]).predict([[2]]))
+import scipy.stats
+print(scipy.stats.__file__.endswith("__init__.py"))
+"""
+    result = run_python(FIT.format(rows=200, estimator=SMALL_FOREST) + code)
+    assert result.stdout == "[7]\nTrue\n", result.stderr

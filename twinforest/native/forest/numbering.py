@@ -23,11 +23,15 @@ class Numbering(NamedTuple):
     ranks: Array
     """The node's, before they are renumbered."""
     rank_sets: Array
+
+
+def new_rank_sets(highest_rank: int) -> Array:
     """For each 64 ranks, those that occur as bits, and how many occur before. The bits are 0 between calls."""
+    return np.zeros((highest_rank // 64 + 2, 2), np.int64)
 
 
 def new_numbering(most_rows: int, highest_rank: int) -> Numbering:
-    return Numbering(np.zeros(most_rows + LANES, np.uint32), np.zeros((highest_rank // 64 + 2, 2), np.int64))
+    return Numbering(np.zeros(most_rows + LANES, np.uint32), new_rank_sets(highest_rank))
 
 
 @helper

@@ -26,6 +26,7 @@ class NodeLimits(NamedTuple):
     """What a rule demands of both children of one node."""
 
     fewest_rows: int
+    """At least 1."""
     fewest_marked: int
     fewest_unmarked: int
 

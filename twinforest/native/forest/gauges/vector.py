@@ -53,8 +53,8 @@ def _is_weighted(node: Node) -> bool:
 @inlined
 def bound_by_classes(survey: Survey, node: Node, slots: Array, first: int, num_classes: int) -> Favourite:
     """The statistics from `first` on indicate each row's class."""
-    size, width = node.size, node.statistics.shape[1]
-    if num_classes > _MOST_CLASSES or _is_weighted(node):
+    size, width, bits = node.size, node.statistics.shape[1], payload_bits(survey, node.size, True)
+    if num_classes > min(_MOST_CLASSES, 1 << (bits - 1)) or _is_weighted(node):
         return same_bounds(survey, slots, math.inf)
     counts, squares = node.totals[first : first + num_classes], 0.0
     for count in counts:
@@ -70,7 +70,7 @@ def bound_by_classes(survey: Survey, node: Node, slots: Array, first: int, num_c
     scale = Scale(squares / size, math.sqrt(size), 1e-6 * math.sqrt(size), size * _SOME_ROUNDINGS)
     shares = _share(counts, 0, size), _share(counts, 1, size), _share(counts, 2, size)
     gauge = ClassGauge(size, node.limits.fewest_rows, scale, shares)
-    return survey_with(gauge, survey, node, slots, payload_bits(survey, size, True))
+    return survey_with(gauge, survey, node, slots, bits)
 
 
 @inlined

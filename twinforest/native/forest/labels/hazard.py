@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.forest.node import new_rank_sets
+from twinforest.native.forest.numbering import new_rank_sets
 from twinforest.native.forest.statistics import FIRST_FREE, LABEL, MARKED, label_rows, new_statistics, sum_statistics
 from twinforest.native.jit.compiler import implements, inlined
 from twinforest.native.jit.lanes import LANES, count_bits

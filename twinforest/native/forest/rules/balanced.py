@@ -82,7 +82,7 @@ def _limit_children(rule: BalancedRule, statistics: Array, totals: Array) -> Nod
     totals[MARKED] = num_below
 
     least_size = _least_size(rule, totals)
-    fewest_rows = 2 * rule.min_node_size
+    fewest_rows = max(1, 2 * rule.min_node_size)
     if not rule.weighted:
         # No row adds more than farthest² to a child's size, so the limit on sizes implies one on rows.
         # Stating it lets the survey leave out the lopsided cuts, whose gains are often the largest.

@@ -84,7 +84,7 @@ def _fewest_rows_to_split(rule: VectorRule) -> int:
 def _limit_children(rule: VectorRule, statistics: Array, totals: Array) -> NodeLimits:
     if not rule.num_balanced:
         return NodeLimits(max(1, math.ceil(len(statistics) * rule.alpha)), 0, 0)
-    fewest_rows = 2 * rule.min_node_size
+    fewest_rows = max(1, 2 * rule.min_node_size)
     for regressor in range(rule.num_balanced):
         first = FIRST_LABEL + len(rule.terms) + REGRESSOR_COLUMNS * regressor
         mean, num_below = totals[first + WEIGHTED] / totals[WEIGHT], 0.0
