@@ -28,7 +28,7 @@ class Progress:
     def __init__(self, description: str, total: int | None) -> None:
         self._description = description
         self._total = total
-        self._done = 0
+        self.done = 0
         self._started = time.monotonic()
         self._bar: Any = None
         # Bars from several threads would overwrite one another.
@@ -45,15 +45,15 @@ class Progress:
             self._bar.stop()
 
     def advance(self, amount: int = 1) -> None:
-        self._done += amount
+        self.done += amount
         if self._bar is None and self._visible and time.monotonic() - self._started > _QUIET_SECONDS:
             self._show()
         if self._bar is not None:
-            self._bar.update(self._bar.task_ids[0], completed=self._done)
+            self._bar.update(self._bar.task_ids[0], completed=self.done)
 
     def _show(self) -> None:
         from rich import console, markup, progress  # Imported late, since most fits end before this.
 
         self._bar = progress.Progress(console=console.Console(stderr=True), transient=True)
-        self._bar.add_task(markup.escape(self._description), total=self._total, completed=self._done)
+        self._bar.add_task(markup.escape(self._description), total=self._total, completed=self.done)
         self._bar.start()

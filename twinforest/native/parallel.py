@@ -1,5 +1,6 @@
 """Running kernels on several threads, with progress and a prompt Ctrl-C."""
 
+import collections
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,16 +18,35 @@ def run_tasks(
     """Results in the order of the tasks. Ctrl-C waits only for running tasks, so keep each one short."""
     if len(tasks) == 1:
         return [work(tasks[0])]
-    results = []
-    threads = ThreadPoolExecutor(num_threads, thread_name_prefix="twinforest")
+    results: dict[int, Result] = {}
+    waiting = collections.deque(enumerate(tasks))
+
+    def take_tasks(report: Callable[[], None] = lambda: None) -> None:
+        try:
+            while numbered := _next_task(waiting):
+                results[numbered[0]] = work(numbered[1])
+                report()
+        finally:
+            waiting.clear()  # After an error, the other threads stop too.
+
+    # This thread works as well. Left to wait, it would be woken after every task, and contend for a core.
+    num_helpers = min(num_threads, len(tasks)) - 1
+    with ThreadPoolExecutor(num_threads, "twinforest") as threads, Progress(description, len(tasks)) as progress:
+        try:
+            helpers = [threads.submit(take_tasks) for _ in range(num_helpers)]
+            take_tasks(lambda: progress.advance(len(results) - progress.done))
+        finally:
+            waiting.clear()
+        for helper in helpers:
+            helper.result()
+    return [results[number] for number in range(len(tasks))]
+
+
+def _next_task(waiting: collections.deque[Task]) -> Task | None:
     try:
-        with Progress(description, len(tasks)) as progress:
-            for result in threads.map(work, tasks) if num_threads > 1 else map(work, tasks):
-                results.append(result)
-                progress.advance()
-    finally:
-        threads.shutdown(cancel_futures=True)
-    return results
+        return waiting.popleft()
+    except IndexError:
+        return None
 
 
 def run_on_cluster(

@@ -6,9 +6,11 @@ import numpy as np
 
 from twinforest.core.typing import Array
 from twinforest.native.jit.compiler import inlined, kernel
+from twinforest.native.parallel import run_tasks, split_evenly
 
 MISSING = 0
 """The rank of a missing value. Observed values count from 1, so missing ones sort first."""
+_CELLS_PER_TASK = 50_000
 
 
 @dataclass(frozen=True)
@@ -21,16 +23,18 @@ class RankedCovariates:
     """Where each column begins in `values`, and where the last ends."""
 
     @classmethod
-    def of(cls, X: Array) -> "RankedCovariates":
+    def of(cls, X: Array, num_threads: int = 1) -> "RankedCovariates":
         ranks = np.empty(X.shape, np.uint32)
-        distinct = []
-        for column in range(X.shape[1]):
-            # NaN sorts last, as one value.
-            values, positions = np.unique(np.ascontiguousarray(X[:, column]), return_inverse=True)
-            num_observed = len(values) - np.isnan(values[-1])
-            ranks[:, column] = np.where(positions < num_observed, positions + 1, MISSING)
-            distinct.append(values[:num_observed])
-        return cls(ranks, np.concatenate(distinct), np.cumsum([0, *map(len, distinct)]))
+
+        def rank(block: range) -> tuple[Array, Array]:
+            columns = slice(block.start, block.stop)
+            block_ranks, values = _rank_columns(np.ascontiguousarray(X[:, columns].T))
+            ranks[:, columns] = block_ranks.T
+            return values, block_ranks.max(axis=1, initial=0)
+
+        blocks = split_evenly(X.shape[1], _CELLS_PER_TASK // max(1, len(X)), num_threads)
+        values, spans = map(np.concatenate, zip(*run_tasks(rank, blocks, num_threads, "Ranking"), strict=True))
+        return cls(ranks, values, np.r_[0, np.cumsum(spans, dtype=np.int64)])
 
     @property
     def spans(self) -> Array:
@@ -45,6 +49,17 @@ class RankedCovariates:
         ranks = np.empty(X.shape, np.uint32)
         _rank_rows(X, self.values, self.starts, ranks)
         return ranks
+
+
+def _rank_columns(columns: Array) -> tuple[Array, Array]:
+    """The ranks of columns × rows, and each column's distinct values in turn."""
+    order = np.argsort(columns, axis=1) + columns.shape[1] * np.arange(len(columns))[:, None]
+    rising, ranks = columns.ravel()[order], np.empty(columns.shape, np.uint32)
+    is_observed = ~np.isnan(rising)
+    is_new = is_observed.copy()
+    is_new[:, 1:] &= rising[:, 1:] != rising[:, :-1]
+    ranks.ravel()[order] = np.where(is_observed, np.cumsum(is_new, axis=1, dtype=np.uint32), MISSING)
+    return ranks, rising[is_new]
 
 
 @kernel

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from twinforest.core.data import Sample
 from twinforest.core.forest.options import ForestOptions
+from twinforest.core.forest.request import ForestRequest
 from twinforest.core.machine import cluster, require_memory
 from twinforest.core.messages import counted
 from twinforest.core.typing import Array
@@ -46,8 +46,9 @@ class TrainingRows:
     clusters: Array | None
 
     @classmethod
-    def of(cls, sample: Sample) -> Self:
-        return cls(RankedCovariates.of(sample.X), sample.weights, sample.clusters)
+    def of(cls, request: ForestRequest) -> Self:
+        sample = request.sample
+        return cls(RankedCovariates.of(sample.X, request.options.num_threads), sample.weights, sample.clusters)
 
     def __len__(self) -> int:
         return len(self.covariates.ranks)

@@ -86,9 +86,9 @@ def uniform(generator: Array) -> float:
 
 @inlined
 def _mask_for(bound: int) -> int:
-    mask = 0
-    while mask < bound - 1:
-        mask = 2 * mask + 1
+    mask = max(0, bound - 1)
+    for shift in (1, 2, 4, 8, 16, 32):
+        mask |= mask >> shift
     return mask
 
 

@@ -20,7 +20,7 @@ class BoostedRegressionForest(BaseBoostedRegressionForest):
     """A sum of regression forests, equal to `grf::boosted_regression_forest` for the same seed."""
 
     def _grow(self, request: ForestRequest) -> "GrownBoostedForest":
-        rows, settings, match_r = TrainingRows.of(request.sample), request.settings, request.match_r
+        rows, settings, match_r = TrainingRows.of(request), request.settings, request.match_r
         sources = request.source or [None] * (settings["boost_steps"] or settings["boost_max_steps"])
         steps: list[GrownRegressionForest] = []
         errors: list[float] = []

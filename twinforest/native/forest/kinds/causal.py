@@ -30,7 +30,7 @@ class CausalForest(BaseCausalForest):
     """An honest forest for conditional treatment effects, equal to `grf::causal_forest` for the same seed."""
 
     def _grow(self, request: ForestRequest) -> "GrownCausalForest":
-        rows = TrainingRows.of(request.sample)
+        rows = TrainingRows.of(request)
         nuisances = Nuisances(request, rows, request.options.for_nuisance())
         centred = nuisances.centred("y"), nuisances.centred("w")
         stabilize, w = request.settings["stabilize_splits"], request.columns["w"]

@@ -34,7 +34,7 @@ class CausalSurvivalForest(BaseCausalSurvivalForest):
     """Treatment effects on censored times, as `grf::causal_survival_forest`."""
 
     def _grow(self, request: ForestRequest) -> "GrownCausalSurvivalForest":
-        rows, options, match_r = TrainingRows.of(request.sample), request.options, request.match_r
+        rows, options, match_r = TrainingRows.of(request), request.options, request.match_r
         nuisances = Nuisances(request, rows, replace(options.for_nuisance(), honesty_prune_leaves=True))
         w = nuisances.centred("w")
         if request.source is None:

@@ -82,7 +82,9 @@ def pseudo_outcomes(request: ForestRequest, rows: TrainingRows, w_hat: Array) ->
         _ = forest.members  # Once, before the threads need them.
         return forest
 
-    with_treatment = replace(rows, covariates=RankedCovariates.of(np.column_stack([request.sample.X, w])))
+    with_treatment = replace(
+        rows, covariates=RankedCovariates.of(np.column_stack([request.sample.X, w]), request.options.num_threads)
+    )
     survival, censoring = (
         grow(with_treatment, events, "Estimating survival"),
         grow(with_treatment, 1 - events, "Estimating censoring"),

@@ -25,7 +25,7 @@ class LMForest(BaseLMForest):
     """The coefficients of a linear model as functions of X, as `grf::lm_forest`."""
 
     def _grow(self, request: ForestRequest) -> GrownForest:
-        nuisances = Nuisances(request, TrainingRows.of(request.sample), request.options.for_nuisance())
+        nuisances = Nuisances(request, TrainingRows.of(request), request.options.for_nuisance())
         y, w = _centred(nuisances, "y"), _centred(nuisances, "w")
         return _grow(GrownForest, nuisances, y, w, request.settings["gradient_weights"])
 
@@ -35,7 +35,7 @@ class MultiArmCausalForest(BaseMultiArmCausalForest):
     """The effects of several arms against a reference, as `grf::multi_arm_causal_forest`."""
 
     def _grow(self, request: ForestRequest) -> GrownForest:
-        rows, arms = TrainingRows.of(request.sample), request.columns["w"]
+        rows, arms = TrainingRows.of(request), request.columns["w"]
         nuisances = Nuisances(request, rows, request.options.for_nuisance())
         y = _centred(nuisances, "y")
         w_hat = nuisances.estimate(

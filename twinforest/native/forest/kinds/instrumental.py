@@ -27,7 +27,7 @@ class InstrumentalForest(BaseInstrumentalForest):
     """Conditional local average treatment effects, equal to `grf::instrumental_forest` for the same seed."""
 
     def _grow(self, request: ForestRequest) -> "GrownInstrumentalForest":
-        rows, match_r = TrainingRows.of(request.sample), request.match_r
+        rows, match_r = TrainingRows.of(request), request.match_r
         nuisance_options = replace(request.options.for_nuisance(), num_trees=min(500, request.options.num_trees))
         nuisances = Nuisances(request, rows, nuisance_options)
         y, w, z = (nuisances.centred(name) for name in "ywz")

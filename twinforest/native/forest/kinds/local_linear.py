@@ -21,7 +21,7 @@ class LocalLinearForest(BaseLocalLinearForest):
 
     def _grow(self, request: ForestRequest) -> GrownRegressionForest:
         rows, y, options, match_r = (
-            TrainingRows.of(request.sample),
+            TrainingRows.of(request),
             request.columns["y"],
             request.options,
             request.match_r,

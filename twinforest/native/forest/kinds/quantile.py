@@ -25,7 +25,7 @@ class QuantileForest(BaseQuantileForest):
 
     def _grow(self, request: ForestRequest) -> "GrownQuantileForest":
         rows, y, options, quantiles = (
-            TrainingRows.of(request.sample),
+            TrainingRows.of(request),
             request.columns["y"],
             request.options,
             request.settings["quantiles"],

@@ -31,7 +31,7 @@ class RegressionForest(BaseRegressionForest):
     """An honest random forest for E[y | X], equal to `grf::regression_forest` for the same seed."""
 
     def _grow(self, request: ForestRequest) -> "GrownRegressionForest":
-        rows, y = TrainingRows.of(request.sample), request.columns["y"]
+        rows, y = TrainingRows.of(request), request.columns["y"]
         return grow_regression_forest(
             rows, y, request.options, request.match_r, GROWING, request.tuning, request.source
         )

@@ -25,7 +25,7 @@ class SurvivalForest(BaseSurvivalForest):
     """Conditional survival curves, equal to `grf::survival_forest` for the same seed."""
 
     def _grow(self, request: ForestRequest) -> "GrownSurvivalForest":
-        rows, columns = TrainingRows.of(request.sample), request.columns
+        rows, columns = TrainingRows.of(request), request.columns
         return grow_survival_forest(
             rows,
             columns["y"],

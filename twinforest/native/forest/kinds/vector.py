@@ -26,7 +26,7 @@ class MultiRegressionForest(BaseMultiRegressionForest):
     """The means of several outcomes, equal to `grf::multi_regression_forest` for the same seed."""
 
     def _grow(self, request: ForestRequest) -> GrownForest:
-        rows = TrainingRows.of(request.sample)
+        rows = TrainingRows.of(request)
         return grow_multi_regression_forest(
             rows, request.columns["y"], request.options, request.match_r, GROWING, request.source
         )
@@ -37,7 +37,7 @@ class ProbabilityForest(BaseProbabilityForest):
     """Class probabilities, equal to `grf::probability_forest` for the same seed."""
 
     def _grow(self, request: ForestRequest) -> GrownForest:
-        rows = TrainingRows.of(request.sample)
+        rows = TrainingRows.of(request)
         return grow_probability_forest(
             rows, request.columns["y"], request.options, request.match_r, GROWING, request.source
         )

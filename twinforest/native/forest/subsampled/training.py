@@ -84,7 +84,7 @@ def train(
         f"A forest of {counted(num_trees, 'tree')} on {counted(len(y))}",
         "Lower num_trees or sample_size.",
     )
-    covariates = RankedCovariates.of(X)
+    covariates = RankedCovariates.of(X, num_threads)
     # Estimation rows that take part in growing have statistics of their own, after those of all rows.
     copies = 2 if 0 < procedure.first_estimating < procedure.num_growing else 1
     growth = Growth(np.tile(covariates.ranks, (copies, 1)), covariates.spans, statistics, ALL_CANDIDATES, 0, _DEEPEST)

@@ -23,12 +23,11 @@ from twinforest.native.forest.survey.gauge import (
     with_cuts,
 )
 from twinforest.native.forest.survey.space import CHUNK, Survey, num_bins
-from twinforest.native.jit.compiler import helper, inlined
+from twinforest.native.jit.compiler import inlined
 from twinforest.native.jit.lanes import (
     LANES,
     converted,
     lane_bits,
-    lane_numbers,
     larger,
     largest_lane,
     smaller,
@@ -62,9 +61,12 @@ def lead_by_binning(gauge: Any, survey: Survey, ranks: Array, spans: Array) -> L
     binning = _choose_bins(ranks, gauge.size, converted(load(spans, 0), np.int32))
     for start in range(0, gauge.size, CHUNK):
         count = min(CHUNK, gauge.size - start)
-        for place in range(count):
-            store(survey.keys, LANES * place, _cells_of(load(ranks, LANES * (start + place)), binning))
-        _tally(survey.cells, survey.keys, survey.terms[start : start + count], len(spans))
+        bins = ranks[start : start + count]
+        if lane_bits(binning.coarse):
+            for place in range(count):
+                store(survey.keys, LANES * place, _bins_of(load(bins, LANES * place), binning))
+            bins = survey.keys[:count]
+        _tally(survey.cells, bins, survey.terms[start:], min(len(spans), LANES))
 
     end, has_missing = largest_lane(binning.last) + 1, load_records(survey.cells, 0)[0] > 0
     leaders = no_leaders()
@@ -96,21 +98,19 @@ def _choose_bins(group: Array, size: int, spans: Any) -> _Binning:
 
 
 @inlined
-def _cells_of(ranks: Any, binning: _Binning) -> Any:
+def _bins_of(ranks: Any, binning: _Binning) -> Any:
     position = converted(converted(ranks, np.int32) - binning.lowest, np.float32) * binning.bins_per_rank
     bins = converted(smaller(larger(position + 1, 1), converted(binning.last, np.float32)), np.int32)
-    return where(ranks != MISSING, bins * _BIN, 0) + lane_numbers() * FIELDS
+    return where(ranks != MISSING, bins, MISSING)
 
 
-@helper
-def _tally(cells: Array, offsets: Array, terms: Array, num_columns: int) -> None:
-    for place in range(len(terms)):
+@inlined
+def _tally(cells: Array, bins: Array, terms: Array, num_columns: int) -> None:
+    for place in range(len(bins)):
         record = load(terms, FIELDS * place)
-        for lane in range(LANES // 2):
-            add_record(cells, get(offsets, LANES * place + lane), record)
-        if num_columns > LANES // 2:
-            for lane in range(LANES // 2, LANES):
-                add_record(cells, get(offsets, LANES * place + lane), record)
+        for lane in range(LANES):
+            if lane < num_columns:
+                add_record(cells, _BIN * get(bins, LANES * place + lane) + FIELDS * lane, record)
 
 
 @inlined

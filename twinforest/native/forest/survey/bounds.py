@@ -9,11 +9,11 @@ from twinforest.core.typing import Array
 from twinforest.native.forest.node import Node
 from twinforest.native.forest.survey.binned import lead_by_binning, unpack_terms
 from twinforest.native.forest.survey.gauge import NO_SPLIT, Scale
-from twinforest.native.forest.survey.sorted import keep_spare_bits, lead_by_sorting
-from twinforest.native.forest.survey.space import WHOLE_WORD, Survey
+from twinforest.native.forest.survey.sorted import lead_by_sorting
+from twinforest.native.forest.survey.space import WHOLE_WORD, Survey, is_quicker_in_bins
 from twinforest.native.jit.compiler import inlined, strategy
-from twinforest.native.jit.lanes import LANES, converted, larger, square_root, where
-from twinforest.native.jit.memory import get, put, store
+from twinforest.native.jit.lanes import LANES, converted, larger, largest_lane, square_root, where
+from twinforest.native.jit.memory import get, load, put, store
 
 _SINGLE_PRECISION = 1e-5
 _LEAST, _MOST, _MOST_OF_OTHERS = range(3)
@@ -54,12 +54,12 @@ def survey_with(gauge: Any, survey: Survey, node: Node, slots: Array, bits: int)
     if gauge.size < 2 * gauge.fewest_rows:
         return same_bounds(survey, slots, NO_SPLIT)
     stride = survey.gains.shape[1]
-    if bits == WHOLE_WORD:
-        unpack_terms(gauge, survey)
-    else:
-        keep_spare_bits(survey, gauge.size)
+    has_terms = False
     for first in range(0, len(node.spans), LANES):
-        if bits == WHOLE_WORD:
+        if bits == WHOLE_WORD or is_quicker_in_bins(gauge.size, largest_lane(load(node.spans, first))):
+            if not has_terms:
+                unpack_terms(gauge, survey)
+                has_terms = True
             leaders = lead_by_binning(gauge, survey, node.ranks[first >> 3], node.spans[first:])
         else:
             leaders = lead_by_sorting(gauge, survey, node.ranks[first >> 3])

@@ -24,17 +24,12 @@ from twinforest.native.jit.sorting import BLOCK, sort_columns
 
 
 @inlined
-def keep_spare_bits(survey: Survey, size: int) -> None:
-    for place in range(0, size, LANES):
-        store(survey.payloads, place, load(survey.payloads, place) & ((1 << survey.spare_bits) - 1))
-
-
-@inlined
 def lead_by_sorting(gauge: Any, survey: Survey, ranks: Array) -> Leaders:
     """`ranks` is one group of the node's."""
     keys, bits = survey.keys, survey.spare_bits
     for place in range(gauge.size):
-        store(keys, LANES * place, (load(ranks, LANES * place) << bits) | get(survey.payloads, place))
+        payload = spread(np.uint32(get(survey.payloads, place))) & ((1 << bits) - 1)
+        store(keys, LANES * place, (load(ranks, LANES * place) << bits) | payload)
     for padding in range(BLOCK):
         store(keys, LANES * (gauge.size + padding), 2**WHOLE_WORD - 1)
     sort_columns(keys, (gauge.size + BLOCK - 1) // BLOCK)

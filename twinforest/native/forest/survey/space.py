@@ -15,7 +15,7 @@ WHOLE_WORD = 32
 CHUNK = 128
 """The rows that are put in bins at a time."""
 # Sorting takes longer for each row as nodes grow, and the bins take less.
-_FEWEST_BINNED = 32
+_FEWEST_BINNED = 24
 _MOST_SORTED = 1024
 # Scores wander like a random walk, so bins of about √rows rows keep a bound within a fixed share of the best score.
 _BINS_PER_ROOT = 8
@@ -46,7 +46,7 @@ def new_survey(most_rows: int, spans: Array) -> Survey:
     return Survey(
         widest_span=widest,
         spare_bits=WHOLE_WORD - widest.bit_length(),
-        most_sorted=min(max(2 * widest, _FEWEST_BINNED), _MOST_SORTED),
+        most_sorted=min(_FEWEST_BINNED + 2 * widest, _MOST_SORTED),
         labels=aligned_zeros((2, rows)),
         payloads=aligned_zeros((rows,), np.int32),
         keys=aligned_zeros((max(rows, CHUNK), LANES), np.uint32),
@@ -61,6 +61,11 @@ def new_survey(most_rows: int, spans: Array) -> Survey:
 @inlined
 def num_bins(size: int) -> int:
     return int(_BINS_PER_ROOT * math.sqrt(size))
+
+
+@inlined
+def is_quicker_in_bins(size: int, span: int) -> bool:
+    return size > _FEWEST_BINNED + 2 * span and span <= num_bins(size)
 
 
 @inlined
