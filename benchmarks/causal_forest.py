@@ -62,7 +62,7 @@ def econml(data, clusters, settings):
 
 def measure(name, data, clusters, settings, rivals):
     ours, theirs = CausalForest(**settings), bridge.CausalForest(**settings)
-    our_time = seconds(lambda: ours.fit(*data, clusters=clusters))
+    our_time = seconds(lambda: ours.fit(*data, clusters=clusters), budget=6)
     their_time = reported_seconds(lambda: theirs.fit(*data, clusters=clusters).r_seconds)
     rival = optional(lambda: econml(data, clusters, settings)) if rivals else "-"
     equal = "yes" if np.array_equal(ours.predict(), theirs.predict()) else "NO"

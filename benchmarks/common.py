@@ -40,7 +40,7 @@ def reported_seconds(fit, budget=2.0):
     R reports its own time this way, which leaves out the transfer of data.
     """
     times = []
-    while sum(times) < budget and len(times) < 9:
+    while sum(times) < budget and len(times) < 25:
         times.append(float(fit()))
     return float(np.median(times))
 

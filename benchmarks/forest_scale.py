@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 
+import numpy as np
 from common import experiment, in_new_process, print_machine, row, seconds
 
 from twinforest import CausalForest, bridge
@@ -38,9 +39,15 @@ def prediction():
 
 def threads():
     data = experiment(20_000, 20)
-    one, two = (
-        seconds(lambda count=count: CausalForest(num_trees=200, num_threads=count).fit(*data), 4) for count in (1, 2)
-    )
+    # Taking turns keeps a slow spell of the machine from falling on one side.
+    turns = [
+        [
+            seconds(lambda count=count: CausalForest(num_trees=200, num_threads=count).fit(*data), 0.1)
+            for count in (1, 2)
+        ]
+        for _ in range(9)
+    ]
+    one, two = np.median(turns, axis=0)
     print(f"\n20,000 × 20: one thread {one:.2f} s, two {two:.2f} s, ratio {one / two:.2f}")
 
 
@@ -53,7 +60,9 @@ def memory():
 
 
 def growth():
-    small, large = (in_new_process(PEAK.format(n=n, p=20, trees=200, variances=True)) for n in (100_000, 1_000_000))
+    sizes = (100_000, 100_000, 1_000_000, 100_000)
+    runs = [in_new_process(PEAK.format(n=n, p=20, trees=200, variances=True)) for n in sizes]
+    large, small = runs.pop(2), np.median(runs, axis=0)
     print(
         f"20 columns, 200 trees, with variances: 100,000 rows {small[0]:.1f} s; 1,000,000 rows {large[0]:.0f} s, ",
         end="",

@@ -14,6 +14,7 @@ from twinforest.native.jit.memory import gather, get, load, load_every, prefetch
 
 # This many rows stay in the cache from one group to the next.
 _CHUNK = 32
+# More than these do not fit the nearer caches, so the next chunk is fetched while one is copied.
 _CACHED_RANKS = 100_000
 
 
@@ -33,7 +34,7 @@ class Node(NamedTuple):
 @inlined
 def slot_start(ranks: Array, slot: int) -> int:
     """Where a column begins in a node's copy. Its ranks are LANES apart."""
-    return (slot >> 3) * ranks.shape[1] * LANES + (slot & 7)
+    return slot // LANES * ranks.shape[1] * LANES + slot % LANES
 
 
 @inlined
@@ -52,9 +53,10 @@ def copy_ranks(
     width = source.shape[1]
     for chunk in range(0, len(rows), _CHUNK):
         for first in range(0, len(columns), LANES):
+            to_fetch = min(first + LANES, width) - 1 if first else 0  # Between them, the groups touch both ends.
             for place in range(chunk, min(chunk + _CHUNK, len(rows))):
                 if source.size > _CACHED_RANKS and place + _CHUNK < len(rows):
-                    prefetch(source, get(rows, place + _CHUNK) * width + min(first + 7, width - 1) * (first > 0))
+                    prefetch(source, get(rows, place + _CHUNK) * width + to_fetch)
                 start = get(rows, place) * width
                 ranks = load(source, start + first) if adjacent else gather(source, start, 1, columns, first)
-                store(target, (first >> 3) * steps[1] + place * steps[0], ranks)
+                store(target, first // LANES * steps[1] + place * steps[0], ranks)

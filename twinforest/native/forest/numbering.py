@@ -14,6 +14,7 @@ from twinforest.native.jit.memory import get, load, put, store
 SPARSEST = 2
 """Dense ranks span at most this many times the node's rows."""
 _MOST_COMPARED = 48
+_VERY_SPARSE = 256
 _WORD_BITS = 6
 
 
@@ -44,16 +45,22 @@ def number_densely(numbering: Numbering, ranks: Array, size: int, slot: int, spa
     if span <= SPARSEST * size:
         return span
     if size <= _MOST_COMPARED:
-        for place in range(0, size, LANES):
-            own, below = converted(load(numbering.ranks, place), np.int32), spread(np.int32(1))
-            for other in range(size):
-                below += converted(own > get(numbering.ranks, other), np.int32)
-            store(dense, place, where(own != MISSING, below, MISSING))
+        _count_lower(numbering.ranks, size, dense)
         return size
-    # Most words of a very sparse set would be empty, so those are dropped first.
-    for kept_bits in range(_WORD_BITS * (span > 256 * size), -1, -_WORD_BITS):
+    # Most words of a very sparse set would be empty, so a first round drops those.
+    for kept_bits in range(_WORD_BITS if span > _VERY_SPARSE * size else 0, -1, -_WORD_BITS):
         span = _close_gaps(numbering.rank_sets, dense[:size], span, kept_bits)
     return span
+
+
+@inlined
+def _count_lower(ranks: Array, size: int, dense: Array) -> None:
+    """In a small node, comparing all pairs of rows is quicker than any pass over the span."""
+    for place in range(0, size, LANES):
+        own, below = load(ranks, place), spread(np.int32(1))
+        for other in range(size):
+            below += converted(own > get(ranks, other), np.int32)
+        store(dense, place, where(own != MISSING, below, MISSING))
 
 
 @inlined

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from twinforest.core.typing import Array
-from twinforest.native.forest.gauges.mean import bound_by_means_with_quota, quota_of_marks, quota_of_squares
+from twinforest.native.forest.gauges.mean import Quota, bound_by_means_with_quota, quota_of_marks, quota_of_squares
 from twinforest.native.forest.node import Node, slot_ranks
 from twinforest.native.forest.rules.regression import separation
 from twinforest.native.forest.statistics import (
@@ -99,38 +99,48 @@ def _bound_gains(rule: BalancedRule, survey: Survey, node: Node, slots: Array) -
         return same_bounds(survey, slots, NO_SPLIT)
     if rule.weighted or not node.totals[_LEAST_SIZE] >= 0:
         return same_bounds(survey, slots, math.inf)
-    # The survey has room for one limit. In small nodes the marks are the tighter, and in large ones the size.
-    size_bits = min(payload_bits(survey, node.size, True) - _FEWEST_LABEL_BITS, _MOST_SIZE_BITS)
+    return bound_by_means_with_quota(survey, node, slots, _tighter_quota(rule, survey, node))
+
+
+@inlined
+def _tighter_quota(rule: BalancedRule, survey: Survey, node: Node) -> Quota:
+    """The survey has room for one limit. In small nodes the marks are the tighter, and in large ones the size."""
     least_size = node.totals[_LEAST_SIZE] - _size_rounding(node.size, node.totals)
-    size_binds = rule.alpha * min(marked, node.size - marked) > 1.5 * rule.min_node_size and 1e-100 < least_size < 1e100
-    if size_binds and size_bits >= _FEWEST_SIZE_BITS and node.size << size_bits < 2**31:
-        quota = quota_of_squares(survey, node, WEIGHTED_TREATMENT, least_size, size_bits)
-    else:
-        quota = quota_of_marks(survey, node)
-    return bound_by_means_with_quota(survey, node, slots, quota)
+    rarer = min(node.totals[MARKED], node.size - node.totals[MARKED])
+    bits = min(payload_bits(survey, node.size, True) - _FEWEST_LABEL_BITS, _MOST_SIZE_BITS)
+    size_fits = bits >= _FEWEST_SIZE_BITS and node.size << bits < 2**31 and 1e-100 < least_size < 1e100
+    if size_fits and rule.alpha * rarer > 1.5 * rule.min_node_size:
+        return quota_of_squares(survey, node, WEIGHTED_TREATMENT, least_size, bits)
+    return quota_of_marks(survey, node)
 
 
 @implements(surely_admits, BalancedRule)
 def _surely_admits(rule: BalancedRule, node: Node, slot: int, favourite: Favourite) -> bool:
-    """The left child is summed in any order here, so the sizes need a margin."""
-    size, width, totals = node.size, node.statistics.shape[1], node.totals
-    mean, rows, marked, sums, squares = totals[WEIGHTED_TREATMENT] / totals[WEIGHT], 0, 0, spread(0.0), spread(0.0)
-    for place in range(0, size, LANES):
-        is_left = (slot_ranks(node.ranks, slot, place) <= favourite.rank) & (lane_numbers() < size - place)
-        treatments = where(is_left, load_every(node.statistics, place * width + TREATMENT, width), 0)
-        rows, marked = (
-            rows + count_bits(lane_bits(is_left)),
-            marked + count_bits(lane_bits(is_left & (treatments < mean))),
-        )
-        sums, squares = sums + treatments, squares + treatments * treatments
-    right_marked, left_sum, left_squares = totals[MARKED] - marked, sum_lanes(sums), sum_lanes(squares)
-    right_size = _size(totals[WEIGHTED_SQUARE] - left_squares, totals[WEIGHTED_TREATMENT] - left_sum, size - rows)
+    totals = node.totals
+    rows, marked, total, squares = _sum_left_child(node, slot, favourite.rank)
+    right_rows, right_marked = node.size - rows, totals[MARKED] - marked
+    right_size = _size(totals[WEIGHTED_SQUARE] - squares, totals[WEIGHTED_TREATMENT] - total, right_rows)
+    # These sums are not in grf's order, so the sizes need a margin.
+    least_size = totals[_LEAST_SIZE] + 2 * _size_rounding(node.size, totals)
     return (
         not rule.penalty
-        and min(marked, rows - marked, right_marked, size - rows - right_marked) >= rule.min_node_size
-        and min(_size(left_squares, left_sum, rows), right_size)
-        > totals[_LEAST_SIZE] + 2 * _size_rounding(size, totals)
+        and min(marked, rows - marked, right_marked, right_rows - right_marked) >= rule.min_node_size
+        and min(_size(squares, total, rows), right_size) > least_size
     )
+
+
+@inlined
+def _sum_left_child(node: Node, slot: int, rank: int) -> tuple[int, int, float, float]:
+    """Its rows, marked rows, treatments and squared treatments."""
+    width, mean = node.statistics.shape[1], node.totals[WEIGHTED_TREATMENT] / node.totals[WEIGHT]
+    rows, marked, sums, squares = 0, 0, spread(0.0), spread(0.0)
+    for place in range(0, node.size, LANES):
+        is_left = (slot_ranks(node.ranks, slot, place) <= rank) & (lane_numbers() < node.size - place)
+        treatments = where(is_left, load_every(node.statistics, place * width + TREATMENT, width), 0)
+        rows += count_bits(lane_bits(is_left))
+        marked += count_bits(lane_bits(is_left & (treatments < mean)))
+        sums, squares = sums + treatments, squares + treatments * treatments
+    return rows, marked, sum_lanes(sums), sum_lanes(squares)
 
 
 @implements(split_gain, BalancedRule)

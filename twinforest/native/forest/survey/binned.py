@@ -59,15 +59,7 @@ def unpack_terms(gauge: Any, survey: Survey) -> None:
 def lead_by_binning(gauge: Any, survey: Survey, ranks: Array, spans: Array) -> Leaders:
     """`ranks` is one group of the node's, and `spans` starts with that group's."""
     binning = _choose_bins(ranks, gauge.size, converted(load(spans, 0), np.int32))
-    for start in range(0, gauge.size, CHUNK):
-        count = min(CHUNK, gauge.size - start)
-        bins = ranks[start : start + count]
-        if lane_bits(binning.coarse):
-            for place in range(count):
-                store(survey.keys, LANES * place, _bins_of(load(bins, LANES * place), binning))
-            bins = survey.keys[:count]
-        _tally(survey.cells, bins, survey.terms[start:], min(len(spans), LANES))
-
+    _fill_cells(survey, ranks[: gauge.size], binning, min(len(spans), LANES))
     end, has_missing = largest_lane(binning.last) + 1, load_records(survey.cells, 0)[0] > 0
     leaders = no_leaders()
     # The second sweep leaves the missing rows on the right.
@@ -79,9 +71,9 @@ def lead_by_binning(gauge: Any, survey: Survey, ranks: Array, spans: Array) -> L
         leaders = found
     for offset in range(0, _BIN * end, LANES):
         store(survey.cells, offset, 0)
-    return Leaders(
-        leaders.best, leaders.rank, where(binning.coarse, larger(leaders.best, leaders.others), leaders.others)
-    )
+    # A coarse bin's number is no rank, so there the leader must not pass as unrivalled.
+    others = where(binning.coarse, larger(leaders.best, leaders.others), leaders.others)
+    return Leaders(leaders.best, leaders.rank, others)
 
 
 @inlined
@@ -105,10 +97,21 @@ def _bins_of(ranks: Any, binning: _Binning) -> Any:
 
 
 @inlined
+def _fill_cells(survey: Survey, ranks: Array, binning: _Binning, num_columns: int) -> None:
+    for start in range(0, len(ranks), CHUNK):
+        bins = ranks[start : start + CHUNK]
+        if lane_bits(binning.coarse):
+            for place in range(len(bins)):
+                store(survey.keys, LANES * place, _bins_of(load(bins, LANES * place), binning))
+            bins = survey.keys[: len(bins)]
+        _tally(survey.cells, bins, survey.terms[start:], num_columns)
+
+
+@inlined
 def _tally(cells: Array, bins: Array, terms: Array, num_columns: int) -> None:
     for place in range(len(bins)):
         record = load(terms, FIELDS * place)
-        for lane in range(LANES):
+        for lane in range(LANES):  # A fixed count lets the compiler unroll it.
             if lane < num_columns:
                 add_record(cells, _BIN * get(bins, LANES * place + lane) + FIELDS * lane, record)
 

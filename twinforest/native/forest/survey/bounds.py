@@ -15,6 +15,7 @@ from twinforest.native.jit.compiler import inlined, strategy
 from twinforest.native.jit.lanes import LANES, converted, larger, largest_lane, square_root, where
 from twinforest.native.jit.memory import get, load, put, store
 
+# Scores are in single precision, which moves their roots by less than this share.
 _SINGLE_PRECISION = 1e-5
 _LEAST, _MOST, _MOST_OF_OTHERS = range(3)
 
@@ -53,16 +54,15 @@ def survey_with(gauge: Any, survey: Survey, node: Node, slots: Array, bits: int)
     """`bound_gains`, once `survey.payloads` is filled with numbers of this many bits."""
     if gauge.size < 2 * gauge.fewest_rows:
         return same_bounds(survey, slots, NO_SPLIT)
-    stride = survey.gains.shape[1]
-    has_terms = False
+    stride, has_terms = survey.gains.shape[1], False
     for first in range(0, len(node.spans), LANES):
         if bits == WHOLE_WORD or is_quicker_in_bins(gauge.size, largest_lane(load(node.spans, first))):
             if not has_terms:
                 unpack_terms(gauge, survey)
                 has_terms = True
-            leaders = lead_by_binning(gauge, survey, node.ranks[first >> 3], node.spans[first:])
+            leaders = lead_by_binning(gauge, survey, node.ranks[first // LANES], node.spans[first:])
         else:
-            leaders = lead_by_sorting(gauge, survey, node.ranks[first >> 3])
+            leaders = lead_by_sorting(gauge, survey, node.ranks[first // LANES])
         store(survey.ranks, first, leaders.rank)
         store(survey.gains, _LEAST * stride + first, _gains(gauge.scale, leaders.best, -1.0))
         store(survey.gains, _MOST * stride + first, _gains(gauge.scale, larger(leaders.best, leaders.others), 1.0))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from twinforest.core.typing import Array
+from twinforest.native.forest.ranks import MISSING
 from twinforest.native.forest.survey.gauge import (
     NO_SPLIT,
     Leaders,
@@ -30,7 +31,7 @@ def lead_by_sorting(gauge: Any, survey: Survey, ranks: Array) -> Leaders:
     for place in range(gauge.size):
         payload = spread(np.uint32(get(survey.payloads, place))) & ((1 << bits) - 1)
         store(keys, LANES * place, (load(ranks, LANES * place) << bits) | payload)
-    for padding in range(BLOCK):
+    for padding in range(BLOCK):  # The last block is filled with keys that sort last.
         store(keys, LANES * (gauge.size + padding), 2**WHOLE_WORD - 1)
     sort_columns(keys, (gauge.size + BLOCK - 1) // BLOCK)
 
@@ -43,7 +44,7 @@ def lead_by_sorting(gauge: Any, survey: Survey, ranks: Array) -> Leaders:
         following = load(keys, LANES * (place + 1)) >> bits
         leaders = with_cuts(leaders, where(current != following, score_cuts(gauge, left), NO_SPLIT), current)
         current = following
-    if lane_bits(load(keys, 0) >> bits == 0):
+    if lane_bits(load(keys, 0) >> bits == MISSING):
         return Leaders(leaders.best, leaders.rank, larger(leaders.others, _best_with_missing_right(gauge, keys, bits)))
     return leaders
 
@@ -56,10 +57,11 @@ def _terms(gauge: Any, keys: Any, bits: int) -> Sums:
 
 @inlined
 def _best_with_missing_right(gauge: Any, keys: Array, bits: int) -> Any:
+    """For the columns that have missing values here, which are those where `left` falls behind the place."""
     left, best = no_sums(), spread(np.float32(NO_SPLIT))
     for place in range(gauge.size - 1):
         ranks, terms = load(keys, LANES * place) >> bits, _terms(gauge, load(keys, LANES * place), bits)
-        kept = converted(ranks == 0, np.int32) - 1
+        kept = converted(ranks == MISSING, np.int32) - 1  # All bits are set where the value is observed.
         left = added(left, Sums(terms.rows & kept, terms.first & kept, terms.second & kept, terms.third & kept))
         is_cut = (ranks != load(keys, LANES * (place + 1)) >> bits) & (left.rows <= place)
         is_cut &= (left.rows >= gauge.fewest_rows) & (left.rows <= gauge.size - gauge.fewest_rows)

@@ -17,7 +17,7 @@ CHUNK = 128
 # Sorting takes longer for each row as nodes grow, and the bins take less.
 _FEWEST_BINNED = 24
 _MOST_SORTED = 1024
-# Scores wander like a random walk, so bins of about √rows rows keep a bound within a fixed share of the best score.
+# Scores wander like a random walk, so bins in proportion to √rows keep a bound within a fixed share of the best.
 _BINS_PER_ROOT = 8
 
 
@@ -33,10 +33,13 @@ class Survey(NamedTuple):
     payloads: Array
     keys: Array
     terms: Array
+    """The payloads, unpacked into records."""
     cells: Array
+    """bins × lanes × record."""
     gains: Array
     """For each slot: the least gain of its leading cut, the most gain of any cut, and of any other."""
     ranks: Array
+    """Of the leading cuts."""
     bounds: Array
     """The result: for each candidate, at least its best gain, or NO_SPLIT."""
 
