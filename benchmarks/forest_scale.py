@@ -81,6 +81,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; default: all")
     print_machine()
-    CausalForest(num_trees=50).fit(*experiment(500, 5)).estimate()
+    CausalForest(num_trees=50).fit(*experiment(500, 5)).estimate(experiment(5, 5)[0])
     for name in parser.parse_args().parts or parts:
         parts[name]()
