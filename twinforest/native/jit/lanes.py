@@ -147,7 +147,7 @@ def _float_function(name: str) -> Any:
     return intrinsic(apply)
 
 
-absolute, rounded, square_root = map(_float_function, ("fabs", "rint", "sqrt"))
+rounded, square_root = map(_float_function, ("rint", "sqrt"))
 
 Emitter = Callable[..., Any]
 """From a builder, a dtype and two vectors to their result."""
@@ -172,6 +172,16 @@ def _comparison(symbol: str) -> Emitter:
 emit_larger, emit_smaller = _choice(">"), _choice("<")
 
 
+@intrinsic
+def absolute(_: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if isinstance(lanes.dtype, types.Float):
+            return _call(builder, f"llvm.fabs.v8f{lanes.dtype.bitwidth}", *arguments)
+        return emit_larger(builder, lanes.dtype, arguments[0], builder.sub(arguments[0].type(None), arguments[0]))
+
+    return lanes(lanes), generate
+
+
 def _reduction(emit: Emitter) -> Any:
     """By halves, so the result is the same at any processor's width."""
 
@@ -193,7 +203,7 @@ sum_lanes, largest_lane = _reduction(_arithmetic("add", "fadd")), _reduction(emi
 
 def _define(operation: Callable[..., Any], emit: Emitter, gives_mask: bool = False) -> None:
     def typer(left: Any, right: Any) -> Any:
-        if isinstance(left, LanesType) and (right == left or isinstance(right, types.Number | types.Boolean)):
+        if isinstance(left, LanesType) and (right == left or isinstance(right, types.Number)):
             return LanesType(types.boolean) if gives_mask else left
         return None
 
@@ -220,7 +230,7 @@ for _operations, _emit in [
     ((operator.mul,), _arithmetic("mul", "fmul")),
     ((operator.truediv,), _arithmetic("", "fdiv")),
     ((operator.and_, operator.iand), _arithmetic("and_")),
-    ((operator.or_, operator.ior), _arithmetic("or_")),
+    ((operator.or_,), _arithmetic("or_")),
     ((operator.xor,), _arithmetic("xor")),
     ((operator.lshift,), _arithmetic("shl")),
     ((operator.rshift,), _arithmetic("ashr", on_unsigned="lshr")),

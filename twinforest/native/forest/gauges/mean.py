@@ -132,18 +132,13 @@ def bound_on_path(gauge: Any, before: Sums, after: Sums, ends: Any, length: Any)
 
 @implements(unpack, MeanGauge)
 def _unpack(gauge: MeanGauge, payloads: Any) -> Sums:
-    return Sums(spread(np.int32(1)), payloads, spread(np.int32(0)), absolute_integers(payloads))
+    return Sums(spread(np.int32(1)), payloads, spread(np.int32(0)), absolute(payloads))
 
 
 @implements(unpack, QuotaGauge)
 def _unpack_with_quota(gauge: QuotaGauge, payloads: Any) -> Sums:
     labels = payloads >> gauge.quota.bits
-    return Sums(spread(np.int32(1)), labels, payloads & ((1 << gauge.quota.bits) - 1), absolute_integers(labels))
-
-
-@inlined
-def absolute_integers(lanes: Any) -> Any:
-    return larger(lanes, lanes * -1)
+    return Sums(spread(np.int32(1)), labels, payloads & ((1 << gauge.quota.bits) - 1), absolute(labels))
 
 
 @implements(score_cuts, MeanGauge)

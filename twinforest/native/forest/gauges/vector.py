@@ -10,14 +10,14 @@ import numpy as np
 
 from twinforest.core.typing import Array
 from twinforest.native.forest.gauges.labels import Spreading, centre, unit_for, whole_units
-from twinforest.native.forest.gauges.mean import absolute_integers, bound_on_path, children_product
+from twinforest.native.forest.gauges.mean import bound_on_path, children_product
 from twinforest.native.forest.node import Node
 from twinforest.native.forest.statistics import WEIGHT
 from twinforest.native.forest.survey.bounds import Favourite, same_bounds, survey_with
 from twinforest.native.forest.survey.gauge import Scale, Sums, bound_between, score_cuts, unpack
 from twinforest.native.forest.survey.space import Survey, payload_bits
 from twinforest.native.jit.compiler import implements, inlined
-from twinforest.native.jit.lanes import LANES, converted, spread, square_root
+from twinforest.native.jit.lanes import LANES, absolute, converted, spread, square_root
 from twinforest.native.jit.memory import get, load, put, store
 
 _MOST_CLASSES = 4
@@ -142,7 +142,7 @@ def _bound_classes(gauge: ClassGauge, before: Sums, after: Sums) -> Any:
 def _unpack_pairs(gauge: PairGauge, payloads: Any) -> Sums:
     sign = (1 << gauge.low_bits) >> 1
     high, low = payloads >> gauge.low_bits, ((payloads & ((1 << gauge.low_bits) - 1)) ^ sign) - sign
-    return Sums(spread(np.int32(1)), high, low, absolute_integers(high) + absolute_integers(low))
+    return Sums(spread(np.int32(1)), high, low, absolute(high) + absolute(low))
 
 
 @inlined

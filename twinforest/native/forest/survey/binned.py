@@ -16,6 +16,7 @@ from twinforest.native.forest.survey.gauge import (
     Sums,
     added,
     bound_between,
+    has_enough_rows,
     no_leaders,
     no_sums,
     score_cuts,
@@ -122,7 +123,7 @@ def _sweep(gauge: Any, cells: Array, first: int, end: int, coarse: Any) -> Leade
     for number in range(first, end):
         before, cell = left, Sums(*load_records(cells, _BIN * number))
         left = added(left, cell)
-        is_cut = (cell.rows > 0) & (left.rows >= gauge.fewest_rows) & (left.rows <= gauge.size - gauge.fewest_rows)
+        is_cut = (cell.rows > 0) & has_enough_rows(gauge, left)
         leaders = with_cuts(leaders, where(is_cut, score_cuts(gauge, left), NO_SPLIT), spread(np.uint32(number)))
         if number != MISSING and lane_bits(coarse):
             inside = where(coarse & (cell.rows > 1), bound_between(gauge, before, left), NO_SPLIT)

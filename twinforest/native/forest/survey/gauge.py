@@ -76,6 +76,12 @@ def added(sums: Sums, terms: Sums) -> Sums:
 
 
 @inlined
+def has_enough_rows(gauge: Any, left: Sums) -> Any:
+    """On both sides of the cut."""
+    return (left.rows >= gauge.fewest_rows) & (left.rows <= gauge.size - gauge.fewest_rows)
+
+
+@inlined
 def no_leaders() -> Leaders:
     return Leaders(spread(np.float32(NO_SPLIT)), spread(np.uint32(0)), spread(np.float32(NO_SPLIT)))
 

@@ -11,6 +11,7 @@ from twinforest.native.forest.survey.gauge import (
     Leaders,
     Sums,
     added,
+    has_enough_rows,
     no_leaders,
     no_sums,
     score_cuts,
@@ -64,6 +65,6 @@ def _best_with_missing_right(gauge: Any, keys: Array, bits: int) -> Any:
         kept = converted(ranks == MISSING, np.int32) - 1  # All bits are set where the value is observed.
         left = added(left, Sums(terms.rows & kept, terms.first & kept, terms.second & kept, terms.third & kept))
         is_cut = (ranks != load(keys, LANES * (place + 1)) >> bits) & (left.rows <= place)
-        is_cut &= (left.rows >= gauge.fewest_rows) & (left.rows <= gauge.size - gauge.fewest_rows)
+        is_cut &= has_enough_rows(gauge, left)
         best = larger(best, where(is_cut, score_cuts(gauge, left), NO_SPLIT))
     return best
