@@ -1,14 +1,11 @@
-"""A small fit of every kind, and everything that it can be asked. Run this file to record a new format version."""
-
-import sys
-from pathlib import Path
+"""A small fit of every kind, and everything that it can be asked."""
 
 import numpy as np
 import pandas as pd
 
 import twinforest
 from tests.data import experiment
-from twinforest import bridge, validation
+from twinforest import bridge
 
 D = experiment(n=90, p=2)
 X = D.frame.round(2).assign(city=D.rng.choice(["Oslo", "Köln", "Lyon"], 90)).set_axis([f"r{row}" for row in range(90)])
@@ -36,8 +33,6 @@ KINDS = {
     "PartiallyLinear": ({"num_trees": 40, "seed": 1}, (D.y, D.w)),
 }
 NAMES = [*KINDS, *(f"bridge.{name}" for name in KINDS if hasattr(bridge, name))]
-# The bridge's forests share one stored form, so one stands for them all.
-RECORDED = [name for name in NAMES if "bridge" not in name or "Forest" not in name or name == "bridge.CausalForest"]
 
 
 def fitted(name):
@@ -56,18 +51,3 @@ def answers(fit, new_rows=X.iloc[:6, ::-1]):
         "draws": lambda: fit.draws(),
     }
     return {name: np.asarray(ask(), dtype=float) for name, ask in questions.items() if hasattr(fit, name)}
-
-
-if __name__ == "__main__":
-    folder = Path(__file__).with_name(sys.argv[1])
-    folder.mkdir()
-    for recorded in RECORDED:
-        fitted(recorded).save(folder / f"{recorded}.twinforest")
-        validation.Baseline.of(answers(fitted(recorded))).save(folder / f"{recorded}.json")
-    study = validation.Study(
-        validation.design("smooth", n=60, test_points=3),
-        {"knn": twinforest.CausalKNN()},
-        replications=4,
-        store=folder / "study.sqlite",
-    )
-    validation.Baseline.of(study.run(workers=1)).save(folder / "study.json")

@@ -10,7 +10,8 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import twinforest
-from tests.storage.kinds import NAMES, RECORDED, D, X, answers, fitted
+from tests.storage.kinds import NAMES, D, X, answers, fitted
+from tests.storage.record import RECORDED, recorded_answers
 from twinforest import CausalForest, PartiallyLinear, RRandom, bridge, load, validation
 from twinforest.core.storage.classes import name_of
 
@@ -39,7 +40,7 @@ def test_every_estimator_is_covered():
 @pytest.mark.parametrize("folder", FORMATS, ids=lambda path: path.name)
 @pytest.mark.parametrize("name", RECORDED)
 def test_models_of_every_released_format_still_open(folder, name):
-    current = validation.Baseline.of(answers(load(folder / f"{name}.twinforest")))
+    current = validation.Baseline.of(recorded_answers(name, load(folder / f"{name}.twinforest")))
     assert validation.Baseline.load(folder / f"{name}.json").differences(current, tolerance=1e-6) == []
 
 
