@@ -64,7 +64,7 @@ def test_a_summary_gives_the_results_and_keeps_text_as_text(data):
 def test_each_plot_draws_the_fits_numbers(data):
     frame = data.frame.rename(columns={"x1": r"$\nonsense$"}).assign(city=data.rng.choice(list("abc"), 400))
     forest = CausalForest(num_trees=100, seed=1).fit(frame, data.y, data.w)
-    bart = CausalBart(n_trees=10, n_burn=10, n_samples=30, seed=1).fit(frame, data.y, data.w)
+    bart = CausalBart(n_trees=10, n_burn=10, n_samples=30, propensity=False, seed=1).fit(frame, data.y, data.w)
     rate, tree = forest.rank_average_treatment_effect(data.frame[["x1", "x2"]], R=10), forest.get_tree(0)
     figure = Figure()
     axes = iter(figure.subplots(3, 3).ravel())

@@ -42,7 +42,7 @@ BAD_DATA = {
         "X": D.frame.assign(age=["refused"] * 2 + ["31", "45"] * 199)
     },
     "'pay' holds numbers written like '1,200'": {"X": D.frame.assign(pay=["1,200", "2,400"] * 200)},
-    "'day' holds values such as": {"X": D.frame.assign(day=pd.Timestamp("2020-01-01"))},
+    "'day' holds values such as": {"X": D.frame.assign(day=pd.Timedelta(days=1))},
     "Complex data": {"X": D.X + 1j},
     "X is empty": {"X": D.X[:, :0]},
     "one or two dimensions": {"X": D.X[:, :, None]},
@@ -132,7 +132,7 @@ def test_new_rows_must_have_the_columns_and_levels_of_the_fit(forest):
         ({"subset": [1, np.nan]}, "subset is missing"),
         ({"subset": [7]}, "needs at least two"),
         ({"subset": D.w == 1}, "0 control rows"),
-        ({"subset": pd.Series(D.y > 0)[::-1]}, "index of subset differs"),
+        ({"subset": pd.Series(D.y > 0, range(1, 401))}, "index of subset differs"),
         ({"target_sample": "everyone"}, "target_sample must be one of"),
         ({"method": "aipw"}, "method must be one of"),
         ({"debiasing_weights": [1, 2]}, "debiasing_weights has 2 values"),
@@ -146,7 +146,7 @@ def test_a_bad_request_for_an_average_is_refused(forest, options, message):
 
 def test_methods_that_do_not_fit_the_design_are_refused(kind):
     with pytest.raises(ValueError, match="needs a binary treatment"):
-        kind(num_trees=60, seed=1).fit(D.X, D.y, D.X[:, 2]).average_treatment_effect("treated")
+        kind(num_trees=60, seed=1).fit(D.X, D.y, D.X[:, 2] + D.w).average_treatment_effect("treated")
     with pytest.raises(ValueError, match="does not support clusters or sample weights"):
         kind(num_trees=60, seed=1).fit(D.X, D.y, D.w, sample_weight=ONES).average_treatment_effect(method="TMLE")
     with pytest.raises(ValueError, match="ci_group_size=2"):

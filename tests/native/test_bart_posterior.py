@@ -93,7 +93,7 @@ def test_summaries_are_those_of_the_draws(data):
     np.testing.assert_allclose(fit.estimate(points, level=0.9).T, expected, atol=1e-12)
     assert fit.estimate(points).iloc[-1].tolist() == fit.estimate(points[-1]).iloc[0].tolist()
     rows = (data.w == 0) & (data.X[:, 0] > 0)
-    average = fit.average_treatment_effect("control", subset=data.X[:, 0] > 0)
+    average = fit.average_treatment_effect("control", method="posterior", subset=data.X[:, 0] > 0)
     within_draws = fit.draws()[:, :, rows].mean(axis=2)
     assert [average.lower, average.upper] == pytest.approx(np.quantile(within_draws, [0.025, 0.975]))
 
@@ -103,7 +103,9 @@ def test_an_effect_is_the_difference_between_the_arms_of_one_bart(data, binary):
     y = data.y > 0 if binary else data.y
     plain = Bart(**QUICK).fit(np.c_[data.X, data.w], y)
     treated, control = (plain.predict(np.c_[data.X, np.full(400, arm)]) for arm in (1, 0))
-    np.testing.assert_allclose(CausalBart(**QUICK).fit(data.X, y, data.w).predict(), treated - control, atol=1e-12)
+    np.testing.assert_allclose(
+        CausalBart(**QUICK, propensity=False).fit(data.X, y, data.w).predict(), treated - control, atol=1e-12
+    )
 
 
 def test_effects_are_found_and_predictive_intervals_cover(data):

@@ -228,6 +228,7 @@ def test_large_nodes_equal_grf_though_their_labels_are_packed_coarsely(name):
     outcomes = X[:, :2] / 10 + rng.normal(size=(20_000, 2)) * [1, 100]
     y = (outcomes > 0) @ [1, 2] if name == "ProbabilityForest" else outcomes
     ours, theirs = (
-        getattr(side, name)(num_trees=10, seed=1).fit(X, y).predict(X[:2000]) for side in (twinforest, bridge)
+        getattr(side, name)(num_trees=10, seed=1, match_r=True).fit(X, y).predict(X[:2000])
+        for side in (twinforest, bridge)
     )
     np.testing.assert_array_equal(ours, theirs)

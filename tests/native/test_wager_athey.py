@@ -171,7 +171,7 @@ def test_a_subgroups_interval_comes_from_each_trees_mean(data):
     forest, group = DoubleSampleForest(num_trees=8000, seed=1).fit(data.X, data.y, data.w), data.X[:, 0] > 0
     by_tree = tree_predictions(forest._model.trees, data.X[group])
     expected = direct_jackknife(by_tree.mean(axis=1), in_bag(forest)) + by_tree.mean(axis=0).var(ddof=1) / group.sum()
-    average = forest.average_treatment_effect(subset=group)
+    average = forest.average_treatment_effect(method="jackknife", subset=group)
     assert (average.estimate, average.std_error) == pytest.approx((by_tree.mean(), np.sqrt(expected)), rel=1e-4)
     assert average.std_error < forest.estimate(data.X[group])["std_error"].mean()
 

@@ -12,6 +12,7 @@ from sklearn.linear_model import Ridge
 import twinforest
 from tests.storage.kinds import NAMES, D, X, answers, fitted
 from tests.storage.record import RECORDED, recorded_answers
+from tests.storage.variations import WEIGHTS
 from twinforest import CausalForest, PartiallyLinear, RRandom, bridge, load, validation
 from twinforest.core.storage.classes import name_of
 
@@ -40,8 +41,25 @@ def test_every_estimator_is_covered():
 @pytest.mark.parametrize("folder", FORMATS, ids=lambda path: path.name)
 @pytest.mark.parametrize("name", RECORDED)
 def test_models_of_every_released_format_still_open(folder, name):
-    current = validation.Baseline.of(recorded_answers(name, load(folder / f"{name}.twinforest")))
-    assert validation.Baseline.load(folder / f"{name}.json").differences(current, tolerance=1e-6) == []
+    fit = load(folder / f"{name}.twinforest")
+    found = recorded_answers(name, fit)
+    if (folder.name, name) == ("format1", "weighted-CausalBart"):
+        # That release ignored the weights in the average, so its recording is the plain mean within each draw.
+        assert found["average_treatment_effect"][0, 0] == pytest.approx(np.average(fit.predict(), weights=WEIGHTS))
+        means = fit.draws().mean(axis=2)
+        plain = [means.mean(), means.std(ddof=1), *np.quantile(means, [0.025, 0.975])]
+        found["average_treatment_effect"] = np.array([plain])
+    recorded = validation.Baseline.load(folder / f"{name}.json")
+    assert recorded.differences(validation.Baseline.of(found), tolerance=1e-6) == []
+
+
+@pytest.mark.parametrize(("name", "method"), [("CausalBart", "posterior"), ("PropensityForest", "jackknife")])
+def test_a_fit_saved_without_its_outcome_keeps_its_own_average_and_can_be_saved_again(name, method, tmp_path):
+    load(FORMATS[0] / f"{name}.twinforest").save(tmp_path / "model")
+    fit = load(tmp_path / "model")
+    assert fit.average_treatment_effect().method == method
+    with pytest.raises(ValueError, match=r"without its outcome\. Fit it again"):
+        fit.average_treatment_effect(method="AIPW")
 
 
 @pytest.mark.parametrize("folder", FORMATS, ids=lambda path: path.name)
@@ -104,7 +122,7 @@ def rewritten(path, change):
         (lambda path: path.write_bytes(path.read_bytes()[:3000] + bytes(500) + path.read_bytes()[3500:]), "damaged"),
         (lambda path: path.write_bytes(pickle.dumps([1])), "not a twinforest model"),
         (lambda path: rewritten(path, lambda _: json.dumps({"kind": "recipe"})), "another kind"),
-        (lambda path: rewritten(path, lambda text: text.replace('"format": 1', '"format": 99')), "newer twinforest"),
+        (lambda path: rewritten(path, lambda text: text.replace('"format": ', '"format": 9')), "newer twinforest"),
         (lambda path: rewritten(path, lambda text: text.replace('"Sample"', '"Popen"')), "unknown class 'Popen'"),
         (lambda path: rewritten(path, lambda text: text.replace('"forest_fit"', '"print"')), "asks R to run 'print'"),
     ],

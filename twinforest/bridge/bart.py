@@ -72,8 +72,9 @@ class DbartsPosterior:
             self._ask("bart_summaries", query, level=level, predictive=predictive) if len(query.X) else np.empty((0, 4))
         )
 
-    def average(self, query: Query, level: float) -> tuple[Array, Array]:
-        average = self._ask("bart_average", query, level=level)
+    def average(self, query: Query, level: float, weights: Array | None = None) -> tuple[Array, Array]:
+        weights = np.ones(len(query.X)) if weights is None else weights
+        average = self._ask("bart_average", query, level=level, weights=weights)
         return average["draws"], average["summary"]
 
     def _ask(self, function: str, query: Query, **arguments: Any) -> Any:

@@ -19,6 +19,7 @@ from twinforest.core.forest.tuning import TuningOutput, typed
 from twinforest.core.machine import require_memory
 from twinforest.core.messages import counted
 from twinforest.core.ranking import RankingRequest
+from twinforest.core.results import Average
 from twinforest.core.typing import Array
 
 # grf keeps each tree's rows, and at its peak holds the forest about four times.
@@ -116,13 +117,13 @@ class GrfForest:
     def scores(self, request: ScoreRequest | Array) -> Array:
         return self.model.call("forest_scores", **self._score_arguments(request))
 
-    def average_effect(self, request: AverageRequest) -> tuple[float, float, tuple[Departure, ...]]:
+    def average_effect(self, request: AverageRequest) -> Average:
         arguments = {"target.sample": request.target_sample, "method": request.method}
         estimate, std_error = self.model.call("forest_average", **arguments, **self._score_arguments(request.scoring))
-        return estimate.item(), std_error.item(), ()
+        return Average(estimate.item(), std_error.item())
 
-    def average_effects(self, rows: Array) -> Array:
-        return self.model.call("forest_average", **self._score_arguments(rows))
+    def average_effects(self, rows: Array, match_r: bool) -> list[Average]:
+        return [Average(*pair) for pair in self.model.call("forest_average", **self._score_arguments(rows)).T]
 
     def projection(
         self, request: ScoreRequest, terms: Array, vcov_type: str, target_sample: str

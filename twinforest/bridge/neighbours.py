@@ -14,12 +14,17 @@ class CausalKNN(BaseCausalKNN):
 
     r: R | None = None
 
+    def _follows_r(self) -> bool:
+        return True
+
     def _index(self, X: Array, y: Array, w: Array, k: int) -> "FnnNeighbours":
         return FnnNeighbours(self.r, X, y, w, k)
 
 
 @dataclass
 class FnnNeighbours:
+    departures = ()
+
     r: R | None
     X: Array
     y: Array

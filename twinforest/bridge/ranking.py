@@ -24,7 +24,7 @@ def rank_average_treatment_effect(
 ) -> RankAverage:
     """`grf::rank_average_treatment_effect.fit`."""
     sample, frame = check_given_scores(scores, priorities, sample_weight, clusters)
-    request = check_ranking(frame, target, q, R, seed, level)
+    request = check_ranking(frame, target, q, R, seed, level, match_r=True)
     data = {
         "DR.scores": sample.X[:, 0],
         "priorities": request.priorities,

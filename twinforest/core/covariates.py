@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from twinforest.core.dates import holds_dates, look_like_dates, parse_dates, to_days
 from twinforest.core.machine import require_memory
 from twinforest.core.messages import counted, quoted
-from twinforest.core.tables import as_frame, is_polars
+from twinforest.core.tables import as_frame, has_names
 from twinforest.core.typing import Array, Table
 from twinforest.core.vectors import holds_numbers, to_floats
 
 _FEW_LEVELS = 10
+_WRITE_DATES = "Write each as a valid date in the form 2024-01-31, since 01/02/03 can be read in several ways."
 _DECORATIONS = "[ \u00a0\u202f,.'’%$€£¥−()]"
 
 
@@ -24,6 +26,8 @@ class Column:
     name: str
     levels: tuple[Any, ...] | None = None
     indicated: tuple[Any, ...] = ()
+    dates: bool = False
+    """The numbers are days since 1970."""
 
     @property
     def encoded_names(self) -> list[str]:
@@ -59,6 +63,13 @@ class Column:
     def _numbers(self, series: pd.Series) -> Array:
         if series.isna().all():
             return np.full(len(series), np.nan)
+        if self.dates and not holds_numbers(series):
+            if (dates := _as_dates(series)) is None:
+                raise ValueError(
+                    f"Column {self.name!r} held dates in the fit, but now has {quoted(series.dropna().unique())}. "
+                    f"{_WRITE_DATES}"
+                )
+            return to_days(dates)
         if not holds_numbers(series):
             raise ValueError(
                 f"Column {self.name!r} held numbers in the fit, but now has text or categories such as "
@@ -81,7 +92,7 @@ class Schema:
     def encode(self, table: Table) -> tuple[Array, pd.Index]:
         """The matrix for new rows, and their index."""
         frame = self._orient(table)
-        if self.named and _has_names(table):
+        if self.named and has_names(table):
             frame = self._select_by_name(frame)
         elif frame.shape[1] != len(self.columns):
             raise ValueError(
@@ -144,7 +155,7 @@ def check_covariates(table: Table) -> tuple[Array, Schema]:
     frame = as_frame(table, "X")
     if not frame.size:
         raise ValueError(f"X is empty: it has {counted(len(frame))} and {counted(frame.shape[1], 'column')}.")
-    named = _has_names(table) and np.ndim(table) == 2
+    named = has_names(table) and np.ndim(table) == 2
     names = [str(name) if named else f"x{position}" for position, name in enumerate(frame.columns)]
     if isinstance(table, pd.Series) and table.name is not None:
         names = [str(table.name)]
@@ -167,10 +178,6 @@ def observed_levels(series: pd.Series) -> list[Any]:
     return sorted(series.dropna().unique().tolist(), key=lambda v: (str(v).casefold(), str(v).swapcase()))
 
 
-def _has_names(table: Table) -> bool:
-    return isinstance(table, pd.DataFrame | pd.Series) or (is_polars(table) and hasattr(table, "columns"))
-
-
 def _all_plain_numbers(frame: pd.DataFrame) -> bool:
     return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in frame.dtypes)
 
@@ -184,11 +191,17 @@ def _describe(name: str, series: pd.Series) -> Column:
     if holds_numbers(series):
         return Column(name)
     if not isinstance(series.dtype, pd.CategoricalDtype):
+        if _as_dates(series) is not None:
+            return Column(name, dates=True)
         _check_text(name, series.dropna())
     levels = tuple(observed_levels(series))
     # A lone level still tells the rows that have it from those where it is missing.
     indicate_all = len(levels) > 2 or (len(levels) == 1 and series.isna().any())
     return Column(name, levels, levels if indicate_all else levels[1:])
+
+
+def _as_dates(series: pd.Series) -> pd.Series | None:
+    return series if holds_dates(series) else parse_dates(series.astype(object))
 
 
 def _words(series: pd.Series) -> pd.Series:
@@ -203,12 +216,16 @@ def _check_text(name: str, observed: pd.Series) -> None:
         raise ValueError(f"Complex data not supported: column {name!r} must hold real numbers.")
     if kind not in ("string", "mixed", "mixed-integer") or not observed.map(np.isscalar).all():
         raise ValueError(
-            f"Column {name!r} holds values such as {observed.iloc[0]!r}, which are neither numbers nor "
-            "text. Convert it to numbers, for example days since a fixed date."
+            f"Column {name!r} holds values such as {observed.iloc[0]!r}, which are not numbers, dates or "
+            "text. Convert it to numbers."
         )
     words = _words(observed)
     num_levels = observed.nunique()
     as_categories = "To use its values as categories, make it categorical."
+    spellings = pd.Series(observed.unique())
+    if (is_date := look_like_dates(spellings)).mean() > 0.5:
+        doubtful = spellings if is_date.all() else spellings[~is_date]
+        raise ValueError(f"Column {name!r} holds dates, but has {quoted(doubtful)}. {_WRITE_DATES} {as_categories}")
     formatted = words[
         pd.to_numeric(words.astype(str).str.replace(_DECORATIONS, "", regex=True), errors="coerce").notna()
     ]
@@ -228,6 +245,11 @@ def _check_text(name: str, observed: pd.Series) -> None:
             f"Column {name!r} looks like an identifier: it is text with {num_levels:,} different values in "
             f"{counted(len(observed))}, such as {quoted(observed.unique()[:2])}. "
             f"Leave it out, or convert it to numbers. {as_categories}"
+        )
+    if not len(words) and (twins := pd.to_numeric(spellings.astype(str)).duplicated(keep=False)).any():
+        raise ValueError(
+            f"Column {name!r} has {quoted(spellings[twins])}, which differ as labels but not as numbers. "
+            f"If they are numbers, convert it or spell each one way. {as_categories}"
         )
     if not len(words) and num_levels > _FEW_LEVELS:
         raise ValueError(f"Column {name!r} holds numbers stored as text. Convert it. {as_categories}")

@@ -6,21 +6,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from twinforest.core.alignment import align_columns, align_rows, shared_index
 from twinforest.core.covariates import Schema, check_covariates, observed_levels
 from twinforest.core.messages import counted, quoted
-from twinforest.core.tables import as_frame, as_series, shared_index
+from twinforest.core.propensities import check_propensities
+from twinforest.core.tables import as_frame, as_series
 from twinforest.core.treatment import Treatment, check_treatment
 from twinforest.core.typing import Array, Table, Vector
 from twinforest.core.vectors import (
     check_clusters,
     check_numbers,
     check_numbers_or_scalar,
-    check_subset,
     check_weights,
     holds_numbers,
+    is_scalar,
     refuse_constant,
     refuse_missing,
 )
+from twinforest.core.weighting import Weighted, observation_weights
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,13 @@ class Sample:
         """How many clusters there are, or else rows."""
         return self.num_rows if self.clusters is None else int(self.clusters.max()) + 1
 
-    def check_alignment(self, **arguments: object) -> None:
-        """Refuse per-row pandas arguments of a later call whose index is not that of the fit."""
-        if self.has_user_index:
-            shared_index(X=self.index.to_series(), **arguments)
+    @property
+    def weighted(self) -> Weighted:
+        return Weighted(observation_weights(self.num_rows, self.weights, self.clusters, False), self.clusters)
+
+    def align(self, value: Any, name: str) -> Any:
+        """An argument that has a value for each row, in the order of the fit's rows if both have labels."""
+        return align_rows(value, self.index if self.has_user_index else None, name)
 
 
 @dataclass(frozen=True)
@@ -64,7 +70,7 @@ class CausalData:
 def check_sample(
     X: Table, sample_weight: Vector | None = None, clusters: Vector | None = None, **per_row: object
 ) -> Sample:
-    """`per_row` holds the call's other data arguments, whose pandas indexes must agree with these."""
+    """`per_row` holds the call's other data arguments, whose pandas indexes must have the same labels as these."""
     index = shared_index(X=X, **per_row, sample_weight=sample_weight, clusters=clusters)
     matrix, schema = check_covariates(X)
     num_rows = len(matrix)
@@ -72,8 +78,8 @@ def check_sample(
         matrix,
         schema,
         pd.RangeIndex(num_rows) if index is None else index,
-        check_weights(sample_weight, num_rows),
-        check_clusters(clusters, num_rows),
+        check_weights(align_rows(sample_weight, index, "sample_weight"), num_rows),
+        check_clusters(align_rows(clusters, index, "clusters"), num_rows),
         has_user_index=index is not None,
     )
 
@@ -81,7 +87,7 @@ def check_sample(
 def check_outcome(y: Vector, sample: Sample) -> Array:
     if y is None:
         raise ValueError("The fit requires y to be passed, but the target y is None.")
-    outcome = check_numbers(y, "y", sample.num_rows)
+    outcome = check_numbers(sample.align(y, "y"), "y", sample.num_rows)
     refuse_constant(outcome, "y", sample.weights)
     return outcome
 
@@ -90,7 +96,7 @@ def check_outcomes(table: Table, sample: Sample, name: str = "y") -> tuple[Array
     """A matrix of one or more columns, and their names."""
     if table is None:
         raise ValueError(f"The fit requires {name} to be passed, but the target {name} is None.")
-    frame = as_frame(table, name)
+    frame = as_frame(sample.align(table, name), name)
     names = [f"{name}{label}" if isinstance(label, int) else str(label) for label in frame.columns]
     if not names or len(set(names)) < len(names):
         raise ValueError(f"{name} must have at least one column, and no two with the same name.")
@@ -104,7 +110,7 @@ def check_classes(
     vector: Vector, name: str, sample: Sample, first: Any = None, fewest: int = 1
 ) -> tuple[Array, list[Any]]:
     """Class numbers from 0, and the classes: numbers in rising order, and text as R would order it."""
-    series = as_series(vector, name, sample.num_rows)
+    series = as_series(sample.align(vector, name), name, sample.num_rows)
     refuse_missing(series, name)
     classes = sorted(series.unique().tolist()) if holds_numbers(series) else observed_levels(series)
     if not 2 <= len(classes) <= max(10, sample.num_rows / 2):
@@ -125,7 +131,7 @@ def check_classes(
 
 
 def check_survival(y: Vector, d: Vector, sample: Sample) -> tuple[Array, Array]:
-    times, events = check_outcome(y, sample), check_numbers(d, "d", sample.num_rows)
+    times, events = check_outcome(y, sample), check_numbers(sample.align(d, "d"), "d", sample.num_rows)
     if (times < 0).any():
         raise ValueError(f"y is a time, but is negative in {counted((times < 0).sum())}.")
     if not (np.isin(events, (0, 1)).all() and events.any()):
@@ -146,28 +152,42 @@ def check_causal_data(
     match_r: bool = False,
 ) -> CausalData:
     outcome = check_outcome(y, sample)
-    treatment = check_treatment(w, sample.num_rows, sample.weights, treated=treated, match_r=match_r)
+    treatment = check_treatment(sample.align(w, "w"), sample.num_rows, sample.weights, treated=treated, match_r=match_r)
     if y_hat is not None:
-        y_hat = check_numbers_or_scalar(y_hat, "y_hat", sample.num_rows)
+        y_hat = check_numbers_or_scalar(sample.align(y_hat, "y_hat"), "y_hat", sample.num_rows)
     if w_hat is not None:
-        w_hat = check_propensities(w_hat, sample.num_rows, treatment)
+        w_hat = check_propensities(sample.align(w_hat, "w_hat"), sample.num_rows, treatment)
     return CausalData(outcome, treatment, y_hat, w_hat)
 
 
-def check_propensities(given: Vector, num_rows: int, treatment: Treatment | None, name: str = "w_hat") -> Array:
-    """Without a `treatment`, it is known to have two values."""
-    values = check_numbers_or_scalar(given, name, num_rows)
-    outside = np.count_nonzero((values < 0) | (values > 1))
-    if outside and (treatment is None or treatment.is_binary):
-        arm = "the treated value" if treatment is None else repr(treatment.treated)
+def check_two_arms(w: Vector, sample: Sample, treated: Any, method: str) -> Treatment:
+    treatment = check_treatment(sample.align(w, "w"), sample.num_rows, sample.weights, treated=treated)
+    if not treatment.is_binary:
+        levels = np.unique(treatment.values)
         raise ValueError(
-            f"{name} is outside [0, 1] in {counted(outside)}. For a treatment with two values, "
-            f"pass the probability that {name[0]} is {arm}."
+            f"w has {len(levels):,} different values, {quoted(levels)}, but {method} compares two arms. "
+            "Correct any stray codes, or use CausalForest for a continuous treatment."
         )
-    return values
+    return treatment
 
 
-def select_rows(sample: Sample, subset: Vector | None) -> Array:
-    if subset is not None and as_series(subset, "subset").dtype.kind == "b":
-        sample.check_alignment(subset=subset)
-    return check_subset(subset, sample.num_rows)
+def check_fitted_matrix(
+    table: Table | None, name: str, sample: Sample, columns: list[Any], named: bool
+) -> Array | None:
+    """Supplied nuisance estimates: one number, one for each of `columns`, or the whole matrix.
+
+    Without `named`, the columns' names are ours and not the user's, so those of `table` mean nothing.
+    """
+    if table is None:
+        return None
+    table = align_columns(table, columns, name) if named else table
+    if is_scalar(table) or is_one_per_column(table, len(columns)):
+        table = np.broadcast_to(table, (sample.num_rows, len(columns)))
+    frame = as_frame(sample.align(table, name), name)
+    if frame.shape[1] != len(columns):
+        raise ValueError(f"{name} has {counted(frame.shape[1], 'column')}, but should have {len(columns)}.")
+    return np.column_stack([check_numbers(column, name, sample.num_rows) for _, column in frame.items()])
+
+
+def is_one_per_column(table: Table, num_columns: int) -> bool:
+    return np.ndim(table) == 1 and len(table) == num_columns

@@ -14,6 +14,10 @@ class Departure(StrEnum):
         member.explanation = explanation
         return member
 
+    @property
+    def notice(self) -> str:
+        return f"Departure from R, {self!r}: {self.explanation}"
+
     def __repr__(self) -> str:
         return repr(self.value)
 
@@ -92,4 +96,29 @@ class Departure(StrEnum):
     LL_VARIANCE_GROUPS = (
         "ll_variance_groups",
         "Local linear variances compare trees within their own groups, where grf pairs trees of different ones.",
+    )
+    RESIDUAL_CONFOUNDING = (
+        "residual_confounding",
+        "The estimated nuisances left enough confounding to move the effect by over a standard error, "
+        "so they were corrected by a cross-fitted ridge regression.",
+    )
+    CORRECTED_AVERAGE = (
+        "corrected_average",
+        "The nuisances both miss a pattern in the covariates, which would bias the average, "
+        "so for it alone they were corrected by a cross-fitted ridge regression.",
+    )
+    FEW_CLUSTERS = (
+        "few_clusters",
+        "The effective number of clusters is below 20, where grf's intervals are too short, "
+        "so they rest on Student's t, and an average's variance on the jackknife.",
+    )
+    UNEQUAL_SCALES = (
+        "unequal_scales",
+        "Columns differ more than tenfold in scale, so that in R the largest alone would choose the neighbours "
+        "or the splits. They were standardised for that choice.",
+    )
+    PROBIT_WEIGHTS = (
+        "probit_weights",
+        "The weights of a binary outcome are sampling weights, where dbarts takes them as precisions of the "
+        "latent variable, which distorts the probabilities.",
     )

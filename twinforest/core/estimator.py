@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from twinforest.core import settings
+from twinforest.core.alignment import align_rows, labels_of
 from twinforest.core.data import Sample
 from twinforest.core.departures import Departure
+from twinforest.core.misleading import refuse_misleading
 from twinforest.core.scikit_learn import BaseEstimator, NotFittedError
 from twinforest.core.summary import Summary, overview, summarise
-from twinforest.core.typing import Array, Table
+from twinforest.core.typing import Array, Table, Vector
 
 
 class Estimator(BaseEstimator):
@@ -61,6 +63,17 @@ class Estimator(BaseEstimator):
         matrix, index = self._sample.schema.encode(X)
         self._check_complete(matrix, self._sample)
         return matrix, index
+
+    def _aligned(self, value: Vector | None, name: str, X: Table | None) -> Vector | None:
+        """An argument with a value for each row of X, or for each training row, in the order of those rows."""
+        if X is None:
+            return self._sample.align(value, name)
+        is_one_row = isinstance(X, pd.Series) and self.n_features_in_ > 1
+        return align_rows(value, None if is_one_row else labels_of(X), name)
+
+    def _refuse_misleading(self, sample: Sample, columns: dict[str, Array | None]) -> None:
+        if not self._follows_r():
+            refuse_misleading(sample, columns)
 
     def _check_complete(self, matrix: Array, sample: Sample) -> None:
         if not self._accepts_missing:

@@ -1,6 +1,8 @@
 """Writing files that hold the user's text, so that it stays text and no earlier file is half replaced."""
 
 import os
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +26,36 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         os.replace(temporary, target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_together(folder: Path) -> Iterator[Path]:
+    """Give an empty folder, whose files take the place of their namesakes in `folder` only if the block succeeds.
+
+    All the old files leave before any new one arrives, so even a power cut leaves no mixture of the two.
+    """
+    work = Path(tempfile.mkdtemp(prefix=".twinforest-", dir=folder))
+    new, old = work / "new", work / "old"
+    moved: list[tuple[Path, Path]] = []
+    try:
+        new.mkdir()
+        old.mkdir()
+        yield new
+        names = sorted(path.name for path in new.iterdir())
+        for name in (name for name in names if (folder / name).is_dir()):
+            raise ValueError(f"Cannot write {folder / name}: there is a folder of that name.")
+        leaving = [(folder / name, old / name) for name in names if os.path.lexists(folder / name)]
+        for source, target in [*leaving, *((new / name, folder / name) for name in names)]:
+            moved.append((source, target))
+            os.replace(source, target)
+    except BaseException:
+        # If this fails too, the old files stay in `work`.
+        for source, target in reversed(moved):
+            if os.path.lexists(target):
+                os.rename(target, source)
+        shutil.rmtree(work)
+        raise
+    shutil.rmtree(work)
 
 
 def write_text(text: str, path: str | os.PathLike[str]) -> None:

@@ -1,6 +1,7 @@
 """What this machine can give a fit: cores and memory."""
 
 import functools
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,6 +10,7 @@ from typing import Any
 
 import joblib
 import psutil
+from threadpoolctl import ThreadpoolController
 
 from twinforest.core import settings
 
@@ -43,6 +45,36 @@ def on_cluster(client: Any) -> Iterator[None]:
         yield
     finally:
         cluster.reset(token)
+
+
+class _OneBlasThread:
+    """The limit holds for the whole process, so the first thread to enter sets it and the last to leave lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    @functools.cached_property
+    def _libraries(self) -> ThreadpoolController:
+        """Finding them takes longer than a small fit."""
+        return ThreadpoolController().select(user_api="blas")
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._limit = self._libraries.limit(limits=1)
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
+"""Linear algebra on one thread. Its last bits depend on how many it has, and idle ones spin beside our own."""
 
 
 @functools.cache

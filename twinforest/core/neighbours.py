@@ -7,15 +7,17 @@ import numpy as np
 import pandas as pd
 
 from twinforest.core import settings
-from twinforest.core.data import check_outcome, check_sample
+from twinforest.core.data import check_outcome, check_sample, check_two_arms
+from twinforest.core.departures import Departure
 from twinforest.core.estimator import Estimator
 from twinforest.core.messages import counted
 from twinforest.core.results import normal_intervals
-from twinforest.core.treatment import check_two_arms
 from twinforest.core.typing import Array, Table, Vector
 
 
 class FittedNeighbours(Protocol):
+    @property
+    def departures(self) -> tuple[Departure, ...]: ...
     def predict_with_variance(self, X: Array) -> tuple[Array, Array]: ...
 
 
@@ -24,21 +26,24 @@ class BaseCausalKNN(Estimator):
     honesty = True
 
     k: int = 10
+    match_r: bool = False
 
     @property
     def fewest_rows(self) -> int:
         return 2 * self.k
 
     def fit(self, X: Table, y: Vector, w: Vector, *, treated: Any = None) -> Self:
-        """Distances are Euclidean in the covariates as they are, so put them on comparable scales first."""
+        """Distances are Euclidean, in standardised covariates if their scales differ more than tenfold."""
         sample = check_sample(X, y=y, w=w)
         self._check_complete(sample.X, sample)
         outcome = check_outcome(y, sample)
-        treatment = check_two_arms(w, sample.num_rows, None, treated, type(self).__name__)
+        treatment = check_two_arms(w, sample, treated, type(self).__name__)
+        self._refuse_misleading(sample, {"y": outcome, "w": treatment.values})
         k, smaller_arm = settings.whole_number("k", self.k, least=2), np.bincount(treatment.values.astype(int)).min()
         if k > smaller_arm:
             raise ValueError(f"k={k} is more than the {counted(smaller_arm)} of the smaller arm. Lower k.")
-        self._keep(self._index(sample.X, outcome, treatment.values, k), sample, None, ())
+        neighbours = self._index(sample.X, outcome, treatment.values, k)
+        self._keep(neighbours, sample, None, neighbours.departures)
         self.treated_ = treatment.treated
         return self
 

@@ -4,6 +4,7 @@ import base64
 import html
 import io
 import os
+from collections.abc import Sequence
 from typing import Any, Self
 
 import pandas as pd
@@ -36,6 +37,11 @@ class Page:
     def text(self, text: str, tone: str = "") -> Self:
         """`tone` is "good", "bad" or "open"."""
         return self._add(f'<p class="{tone}">{html.escape(text)}</p>')
+
+    def warnings(self, messages: Sequence[str]) -> Self:
+        """They go directly below the title, whatever has been added since."""
+        self._parts[1:1] = [f'<p class="open">Warning: {html.escape(message)}</p>' for message in messages]
+        return self
 
     def table(self, table: pd.DataFrame) -> Self:
         return self._add(f"<div>{table_html(table)}</div>")

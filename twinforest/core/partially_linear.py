@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from twinforest.core import settings
+from twinforest.core.confounding import find_correction
 from twinforest.core.data import Sample, check_causal_data, check_sample
 from twinforest.core.departures import Departure
 from twinforest.core.estimator import Estimator
 from twinforest.core.forest.regression import BaseRegressionForest
 from twinforest.core.messages import counted
-from twinforest.core.results import AverageEffect, normal_intervals
+from twinforest.core.results import Average, AverageEffect, normal_intervals
 from twinforest.core.scikit_learn import clone, is_classifier
 from twinforest.core.streams import RStream
 from twinforest.core.typing import Array, Table, Vector
@@ -33,6 +34,8 @@ class Residuals:
 class Slope:
     estimate: float
     std_error: float
+    degrees_of_freedom: int | None = None
+    """Only if there are few clusters."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -67,6 +70,7 @@ class BasePartiallyLinear(Estimator):
         match_r = self._follows_r()
         sample = check_sample(X, sample_weight, clusters, y=y, w=w, y_hat=y_hat, w_hat=w_hat)
         data = check_causal_data(sample, y, w, y_hat=y_hat, w_hat=w_hat, treated=treated, match_r=match_r)
+        self._refuse_misleading(sample, data.columns)
         classical = settings.one_of("std_error", self.std_error, ("robust", "classical")) == "classical"
         if classical and clusters is not None:
             raise ValueError('std_error="classical" would ignore the clusters. Use "robust".')
@@ -82,6 +86,12 @@ class BasePartiallyLinear(Estimator):
             else data.y_hat
         )
         w_hat = self._nuisance(self.w_model, "w_hat", sample, w, seed, departures) if data.w_hat is None else data.w_hat
+        values, means = {"y": data.y, "w": w}, {"y": y_hat, "w": w_hat}
+        estimated = [] if match_r else [name for name in means if data.columns[f"{name}_hat"] is None]
+        correction = find_correction(sample.X, sample.weighted, values, means, estimated, exposure="w")
+        if correction is not None and correction.is_large:
+            y_hat, w_hat = (means | correction.means).values()
+            departures.add(Departure.RESIDUAL_CONFOUNDING)
 
         rows = np.ones(sample.num_rows, bool) if sample.weights is None or match_r else sample.weights > 0
         if not rows.all():
@@ -90,6 +100,8 @@ class BasePartiallyLinear(Estimator):
         slope = self._regress(Residuals((data.y - y_hat)[rows], (w - w_hat)[rows], weights, groups, classical))
         if not np.isfinite([slope.estimate, slope.std_error]).all():
             raise ValueError("The effect cannot be estimated: w does not vary around w_hat in enough rows or clusters.")
+        if slope.degrees_of_freedom is not None:
+            departures.add(Departure.FEW_CLUSTERS)
         self._keep(slope, sample, first_seed, tuple(sorted(departures)))
         self.y_hat_, self.w_hat_, self.treated_ = y_hat, w_hat, data.treatment.treated
         self._treatment = w
@@ -102,19 +114,23 @@ class BasePartiallyLinear(Estimator):
     def estimate(self, X: Table | None = None, level: float = 0.95) -> pd.DataFrame:
         index, slope = self._encode(X)[1], self._fitted
         estimates, variances = (np.full(len(index), value) for value in (slope.estimate, slope.std_error**2))
-        return normal_intervals(estimates, variances, settings.confidence_level(level), index)
+        level = settings.confidence_level(level)
+        return normal_intervals(estimates, variances, level, index, None, slope.degrees_of_freedom)
 
-    def average_treatment_effect(self, target_sample: str = "all", *, level: float = 0.95) -> AverageEffect:
-        """The model's one effect. If effects do vary, it is their average weighted by the variance of w given X."""
-        slope = self._fitted
-        settings.one_of("target_sample", target_sample, ("all", "overlap"))
-        details = {
-            "target_sample": target_sample,
-            "method": "Robinson",
-            "treated": self.treated_,
-            "departures": self.departures_,
-        }
-        return AverageEffect.normal(slope.estimate, slope.std_error, settings.confidence_level(level), **details)
+    def average_treatment_effect(self, target_sample: str = "overlap", *, level: float = 0.95) -> AverageEffect:
+        """The overlap-weighted effect: the average in which each row counts by the variance of w given its X.
+
+        It is the plain average too if the effect, or that variance, is the same for all rows.
+        """
+        slope, level = self._fitted, settings.confidence_level(level)
+        if target_sample != "overlap":
+            raise ValueError(
+                f"target_sample={target_sample!r} is not available: PartiallyLinear gives only the overlap-weighted "
+                "effect, which differs from other averages if effects vary. Leave it out, or use CausalForest."
+            )
+        average = Average(slope.estimate, slope.std_error, (), slope.degrees_of_freedom)
+        details = {"target_sample": target_sample, "method": "Robinson", "treated": self.treated_}
+        return AverageEffect.of(average, level, self.departures_, **details)
 
     def _new_forest(self) -> Any:
         raise NotImplementedError

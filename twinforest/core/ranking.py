@@ -7,13 +7,20 @@ import numpy as np
 import pandas as pd
 
 from twinforest.core import settings
+from twinforest.core.alignment import align_rows, shared_index
 from twinforest.core.data import Sample, check_sample
+from twinforest.core.departures import Departure
 from twinforest.core.forest.averages import require_two_units
+from twinforest.core.messages import quoted
 from twinforest.core.results import Estimates, normal_intervals
 from twinforest.core.streams import RStream
-from twinforest.core.tables import as_frame, shared_index
+from twinforest.core.tables import as_frame
 from twinforest.core.typing import Array, Table, Vector
-from twinforest.core.vectors import check_grid, check_numbers
+from twinforest.core.vectors import check_grid, check_numbers, holds_numbers
+
+# Predictions with fewer values than this can be put in their order by a sound rule too.
+_MANY_VALUES = 20
+_NARROW_GAP = 0.05
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,27 +45,25 @@ class RankingRequest:
     seed: int | RStream
     level: float
 
-    def result(self, estimates: Array, std_errors: Array) -> RankAverage:
-        """Both are rules × (the effect, then the TOC at each q)."""
+    def result(self, estimates: Array, std_errors: Array, degrees_of_freedom: int | None = None) -> RankAverage:
+        """Both are rules × (the effect, then the TOC at each q). Only few clusters give degrees of freedom."""
         names = [*self.names, " - ".join(self.names)] if len(self.names) == 2 else self.names
         index = pd.MultiIndex.from_product([names, self.q], names=["priority", "q"])
         toc = normal_intervals(
-            estimates[:, 1:].ravel(), std_errors[:, 1:].ravel() ** 2, self.level, index
+            estimates[:, 1:].ravel(), std_errors[:, 1:].ravel() ** 2, self.level, index, None, degrees_of_freedom
         ).reset_index()
-        table = normal_intervals(estimates[:, 0], std_errors[:, 0] ** 2, self.level, pd.Index(names, name="priority"))
-        return RankAverage(f"Rank-weighted average treatment effect ({self.target})", table, toc=toc)
+        index = pd.Index(names, name="priority")
+        table = normal_intervals(estimates[:, 0], std_errors[:, 0] ** 2, self.level, index, None, degrees_of_freedom)
+        departures = () if degrees_of_freedom is None else (Departure.FEW_CLUSTERS,)
+        return RankAverage(f"Rank-weighted average treatment effect ({self.target})", table, departures, toc)
 
 
 def check_ranking(
-    priorities: pd.DataFrame, target: str, q: Any, num_samples: int, seed: Any, level: float
+    priorities: pd.DataFrame, target: str, q: Any, num_samples: int, seed: Any, level: float, match_r: bool
 ) -> RankingRequest:
     if priorities.shape[1] not in (1, 2):
         raise ValueError(f"priorities must have one or two columns, not {priorities.shape[1]}.")
-    rules = []
-    for _, rule in priorities.items():
-        if isinstance(rule.dtype, pd.CategoricalDtype):
-            rule = rule.cat.codes.where(rule.notna())
-        rules.append(check_numbers(rule, "priorities", len(rule)))
+    rules = [_as_numbers(rule.infer_objects(), match_r) for _, rule in priorities.items()]
     # As R's seq(0.1, 1, by = 0.1) rounds them.
     shares = np.minimum(0.1 + 0.1 * np.arange(10), 1) if q is None else check_grid(q, "q")
     if shares[0] <= 0 or abs(shares[-1] - 1) > 1e-12:
@@ -77,15 +82,61 @@ def check_ranking(
     )
 
 
+def _as_numbers(rule: pd.Series, match_r: bool) -> Array:
+    """R ranks any factor by its levels, which unless someone ordered them follow the alphabet."""
+    if isinstance(rule.dtype, pd.CategoricalDtype):
+        has_order = rule.cat.ordered or match_r
+        rule = rule.cat.codes.where(rule.notna()) if has_order else rule.astype(object).infer_objects()
+    if not holds_numbers(rule):
+        raise ValueError(
+            f"priorities has the values {quoted(rule.dropna().unique())}, which have no order. Pass numbers, or "
+            "pd.Categorical(values, categories, ordered=True) with the categories from lowest to highest."
+        )
+    return check_numbers(rule, "priorities", len(rule))
+
+
+def refuse_own_predictions(request: RankingRequest, X: Array, predictions: list[Array]) -> None:
+    """Priorities that were learnt from the rows that judge them find heterogeneity where there is none.
+
+    `predictions` are the fit's own for the rows of X, out of bag and in sample.
+    """
+    for name, rule in zip(request.names, request.priorities.T, strict=True):
+        if any(_is_made_from(rule, own, X) for own in predictions):
+            raise ValueError(
+                f"The priorities {name!r} rank the rows as this fit's own predictions do, so they would look good "
+                "even if the effect were constant. Make them with a forest that was fitted on other rows."
+            )
+
+
+def _is_made_from(rule: Array, own: Array, X: Array) -> bool:
+    if np.ptp(own) and np.array_equal(rule, own):
+        return True
+    gaps = _gaps_if_monotone(rule, own)
+    # A sound rule can agree with the predictions where they fall into a few groups that lie well apart, or where
+    # both just follow one covariate.
+    if gaps is None or len(np.unique(own)) < _MANY_VALUES or gaps.min() > _NARROW_GAP * own.std():
+        return False
+    return all(_gaps_if_monotone(rule, column) is None for column in X.T)
+
+
+def _gaps_if_monotone(rule: Array, values: Array) -> Array | None:
+    """How far `values` move at each step of `rule`, or None unless the rule only rises or only falls with them."""
+    order = np.argsort(values, kind="stable")
+    steps, gaps = np.diff(rule[order]), np.diff(values[order])
+    is_monotone = (steps > 0).any() != (steps < 0).any() and not steps[gaps == 0].any()
+    return gaps[steps != 0] if is_monotone else None
+
+
 def check_given_scores(
     scores: Vector, priorities: Table, sample_weight: Vector | None, clusters: Vector | None
 ) -> tuple[Sample, pd.DataFrame]:
     """The sample's one column is the scores."""
-    shared_index(scores=scores, priorities=priorities, sample_weight=sample_weight, clusters=clusters)
-    frame = as_frame(priorities, "priorities")
+    index = shared_index(scores=scores, priorities=priorities, sample_weight=sample_weight, clusters=clusters)
+    frame = as_frame(align_rows(priorities, index, "priorities"), "priorities")
     if len(frame) != len(scores):
         raise ValueError(f"There are {len(scores):,} scores, but priorities has {len(frame):,} rows.")
-    sample = check_sample(check_numbers(scores, "scores", len(frame)), sample_weight, clusters)
+    column = check_numbers(scores, "scores", len(frame))
+    sample = check_sample(column if index is None else pd.Series(column, index), sample_weight, clusters)
     if sample.weights is not None and not sample.weights.all():
         raise ValueError("sample_weight must be above 0 here. Leave out the rows of weight 0.")
     require_two_units(sample, np.arange(len(frame)))

@@ -3,10 +3,11 @@
 import html
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from twinforest.core.departures import Departure
 from twinforest.core.typing import Array
@@ -20,12 +21,36 @@ def normal_margin(level: float) -> float:
     return -NormalDist().inv_cdf((1 - level) / 2)
 
 
+def margin_for(level: float, degrees_of_freedom: float | None) -> float:
+    """The same for Student's t, or for the normal distribution if there are no degrees of freedom."""
+    if degrees_of_freedom is None:
+        return normal_margin(level)
+    return -float(special.stdtrit(degrees_of_freedom, (1 - level) / 2))
+
+
+class Average(NamedTuple):
+    """An average effect as an engine computes it."""
+
+    estimate: float
+    std_error: float
+    departures: tuple[Departure, ...] = ()
+    degrees_of_freedom: int | None = None
+
+    def departing(self, *departures: Departure) -> "Average":
+        return self._replace(departures=(*self.departures, *departures))
+
+
 def normal_intervals(
-    estimates: Array, variances: Array, level: float, index: pd.Index, labels: pd.Index | None = None
+    estimates: Array,
+    variances: Array,
+    level: float,
+    index: pd.Index,
+    labels: pd.Index | None = None,
+    degrees_of_freedom: int | None = None,
 ) -> pd.DataFrame:
     """With `labels` for the estimates' columns, each of the four results has those columns under it."""
     std_error = np.sqrt(variances)
-    margin = normal_margin(level) * std_error
+    margin = margin_for(level, degrees_of_freedom) * std_error
     columns = _INTERVAL_INDEX.copy() if labels is None else pd.MultiIndex.from_product([INTERVAL_COLUMNS, labels])
     return pd.DataFrame(np.column_stack([estimates, std_error, estimates - margin, estimates + margin]), index, columns)
 
@@ -39,16 +64,13 @@ class Estimates:
     departures: tuple[Departure, ...] = ()
 
     @classmethod
-    def normal(
-        cls,
-        title: str,
-        estimates: Array,
-        std_errors: Array,
-        index: pd.Index,
-        level: float,
-        departures: tuple[Departure, ...],
+    def of_averages(
+        cls, title: str, averages: list[Average], index: pd.Index, level: float, departures: tuple[Departure, ...]
     ) -> Self:
-        return cls(title, normal_intervals(estimates, std_errors**2, level, index), departures)
+        """The averages are over the same rows, so they share their departures and degrees of freedom."""
+        estimates, std_errors = np.array([average[:2] for average in averages]).T
+        table = normal_intervals(estimates, std_errors**2, level, index, None, averages[0].degrees_of_freedom)
+        return cls(title, table, (*departures, *averages[0].departures))
 
     @classmethod
     def of_regression(cls, title: str, table: Array, names: list[str], departures: tuple[Departure, ...]) -> Self:
@@ -92,20 +114,35 @@ class AverageEffect:
     """The value of w that counts as treated, or None when the effect is per unit of w."""
     departures: tuple[Departure, ...] = ()
     """Those of the fit, and those that applied to this average."""
+    event: Any = None
+    """If the effect is on a probability, the value of y whose probability that is."""
+    degrees_of_freedom: int | None = None
+    """Of Student's t, if the interval rests on that and not on the normal distribution."""
 
     @classmethod
-    def normal(cls, estimate: float, std_error: float, level: float, **details: Any) -> "AverageEffect":
-        estimate, std_error = float(estimate), float(std_error)
-        margin = normal_margin(level) * std_error
-        return cls(estimate, std_error, estimate - margin, estimate + margin, level, **details)
+    def normal(cls, estimate: float, std_error: float, level: float, **details: Any) -> Self:
+        """With a normal interval. `details` are the other fields."""
+        return cls.of(Average(estimate, std_error), level, **details)
+
+    @classmethod
+    def of(cls, average: Average, level: float, departures: tuple[Departure, ...] = (), **details: Any) -> Self:
+        """`departures` are those of the fit."""
+        estimate, std_error, degrees = float(average.estimate), float(average.std_error), average.degrees_of_freedom
+        margin = margin_for(level, degrees) * std_error
+        details |= {"departures": tuple(dict.fromkeys((*departures, *average.departures)))}
+        return cls(
+            estimate, std_error, estimate - margin, estimate + margin, level, degrees_of_freedom=degrees, **details
+        )
 
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame({name: getattr(self, name) for name in INTERVAL_COLUMNS}, index=[self.target_sample])
 
     def __str__(self) -> str:
         contrast = "per unit of w" if self.treated is None else f"treated: w = {self.treated!r}"
+        target = "overlap-weighted" if self.target_sample == "overlap" else self.target_sample
+        outcome = "" if self.event is None else f" on the probability that y = {self.event!r}"
         return (
-            f"Average effect ({self.target_sample}, {self.method}; {contrast}): {self.estimate:.6g}, "
+            f"Average effect{outcome} ({target}, {self.method}; {contrast}): {self.estimate:.6g}, "
             f"standard error {self.std_error:.4g}, "
             f"{100 * self.level:g}% interval [{self.lower:.4g}, {self.upper:.4g}]"
         )

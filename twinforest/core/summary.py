@@ -47,7 +47,7 @@ def overview(fit: Any) -> Summary:
         lines.append(f"Probit model for y = {fit.event_!r}")
     if getattr(fit, "tuning_output_", None) is not None:
         lines.append(str(fit.tuning_output_))
-    lines += [f"Departure from R, {departure!r}: {departure.explanation}" for departure in fit.departures_]
+    lines += [departure.notice for departure in fit.departures_]
     return Summary(repr(fit), lines)
 
 
@@ -73,12 +73,11 @@ def summarise(fit: Any, **average_options: Any) -> Summary:
         )
         return shown.reset_index(names="", drop=estimates.ndim == 1)
 
-    add(
-        "Average effect",
-        "average_treatment_effect",
-        lambda average: average.to_frame().reset_index(names=""),
-        **average_options,
-    )
+    def average_table(average: Any) -> pd.DataFrame:
+        summary.lines.extend(departure.notice for departure in average.departures if departure not in fit.departures_)
+        return average.to_frame().rename(index={"overlap": "overlap-weighted"}).reset_index(names="")
+
+    add("Average effect", "average_treatment_effect", average_table, **average_options)
     add("Estimates for the training rows", "predict", spread)
     add(
         "Most important covariates",

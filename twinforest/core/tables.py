@@ -12,6 +12,10 @@ def is_polars(value: object) -> bool:
     return type(value).__module__.startswith("polars.")
 
 
+def has_names(table: Table) -> bool:
+    return isinstance(table, pd.DataFrame | pd.Series) or (is_polars(table) and hasattr(table, "columns"))
+
+
 def as_frame(table: Table, name: str) -> pd.DataFrame:
     """A frame of the table's columns. One dimension is read as one column."""
     if isinstance(table, pd.DataFrame):
@@ -36,23 +40,6 @@ def as_series(vector: Vector, name: str, num_rows: int | None = None) -> pd.Seri
     if num_rows is not None and len(frame) != num_rows:
         raise ValueError(f"{name} has {counted(len(frame), 'value')}, but X has {counted(num_rows)}.")
     return frame.iloc[:, 0].infer_objects()
-
-
-def shared_index(**arguments: object) -> pd.Index | None:
-    """The index of the pandas arguments, if any. Rows are paired by position, so the indexes must agree."""
-    indexes = {name: value.index for name, value in arguments.items() if isinstance(value, pd.Series | pd.DataFrame)}
-    if not indexes:
-        return None
-    first_name, first = next(iter(indexes.items()))
-    for name, index in indexes.items():
-        # A different length has a message of its own.
-        if len(index) == len(first) and not index.equals(first):
-            differing = sum(ours != theirs for ours, theirs in zip(index, first, strict=True))
-            raise ValueError(
-                f"The index of {name} differs from that of {first_name} in {counted(differing)}. "
-                "Align them, or pass .to_numpy() to pair the rows by position."
-            )
-    return first
 
 
 def _as_array(table: Table, name: str) -> Array:

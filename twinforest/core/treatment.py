@@ -56,16 +56,6 @@ def check_treatment(
     return Treatment(in_treated_arm.astype(np.float64), chosen, recoded_unasked)
 
 
-def check_two_arms(w: Vector, num_rows: int, weights: Array | None, treated: Any, method: str) -> Treatment:
-    treatment = check_treatment(w, num_rows, weights, treated=treated)
-    if not treatment.is_binary:
-        raise ValueError(
-            f"w has {len(np.unique(treatment.values)):,} different values, but {method} compares two arms. "
-            "Recode it, or use CausalForest for a continuous treatment."
-        )
-    return treatment
-
-
 def rows_in_target(rows: Array, w: Array, target_sample: str) -> Array:
     if settings.one_of("target_sample", target_sample, ("all", "treated", "control")) != "all":
         rows = rows[w[rows] == (target_sample == "treated")]

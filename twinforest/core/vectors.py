@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from twinforest.core.messages import counted, quoted
-from twinforest.core.tables import as_frame, as_series
-from twinforest.core.typing import Array, Table, Vector
+from twinforest.core.tables import as_series
+from twinforest.core.typing import Array, Vector
 
 _NUMBER_KINDS = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
@@ -48,19 +48,7 @@ def check_numbers(vector: Vector, name: str, num_rows: int) -> Array:
 
 
 def check_numbers_or_scalar(vector: Vector, name: str, num_rows: int) -> Array:
-    return check_numbers(np.full(num_rows, vector) if _is_scalar(vector) else vector, name, num_rows)
-
-
-def check_fitted_matrix(table: Table | None, name: str, shape: tuple[int, ...]) -> Array | None:
-    """Supplied nuisance estimates: one number, one for each column, or the whole matrix."""
-    if table is None:
-        return None
-    if _is_scalar(table) or (np.ndim(table) == 1 and len(table) == shape[1]):
-        table = np.broadcast_to(table, shape)
-    frame = as_frame(table, name)
-    if frame.shape[1] != shape[1]:
-        raise ValueError(f"{name} has {counted(frame.shape[1], 'column')}, but should have {shape[1]}.")
-    return np.column_stack([check_numbers(column, name, shape[0]) for _, column in frame.items()])
+    return check_numbers(np.full(num_rows, vector) if is_scalar(vector) else vector, name, num_rows)
 
 
 def check_grid(vector: Vector, name: str) -> Array:
@@ -70,7 +58,7 @@ def check_grid(vector: Vector, name: str) -> Array:
     return grid
 
 
-def _is_scalar(value: object) -> bool:
+def is_scalar(value: object) -> bool:
     return np.isscalar(value) or (isinstance(value, np.ndarray) and value.ndim == 0)
 
 
@@ -102,27 +90,3 @@ def refuse_constant(values: Array, name: str, weights: Array | None) -> None:
             f"{name} is constant: it is {used[0]:g} in all {counted(len(used))}{which}. "
             "Check that you passed the right column."
         )
-
-
-def check_subset(subset: Vector | None, num_rows: int) -> Array:
-    """Row positions, from a mask or a list of positions."""
-    if subset is None:
-        return np.arange(num_rows)
-    series = as_series(subset, "subset")
-    refuse_missing(series, "subset")
-    if pd.api.types.infer_dtype(series) == "boolean":
-        rows = np.flatnonzero(as_series(series, "subset", num_rows).to_numpy(dtype=bool))
-    else:
-        positions = check_numbers(series, "subset", len(series))
-        invalid = (positions != np.floor(positions)) | (positions < 0) | (positions >= num_rows)
-        if invalid.any():
-            raise ValueError(
-                f"subset has {counted(invalid.sum(), 'value')} out of range ({quoted(series[invalid])}). "
-                f"Pass a boolean mask, or whole row positions from 0 to {num_rows - 1}."
-            )
-        rows = positions.astype(np.int64)
-    if not len(rows):
-        raise ValueError("subset is empty. Select at least two rows.")
-    if repeats := len(rows) - len(np.unique(rows)):
-        raise ValueError(f"subset repeats {counted(repeats)}. List each row once; a 0/1 mask must have a boolean type.")
-    return rows

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import spatial
 
+from twinforest.core.departures import Departure
 from twinforest.core.machine import thread_count
 from twinforest.core.neighbours import BaseCausalKNN
 from twinforest.core.typing import Array
 from twinforest.native.parallel import run_tasks, split_evenly
+from twinforest.native.scales import equalising_factors
 
 _MOST_COLUMNS_FOR_A_TREE = 9
 _DISTANCES_PER_BLOCK = 250_000
@@ -24,7 +26,10 @@ class CausalKNN(BaseCausalKNN):
     num_threads: int | None = None
 
     def _index(self, X: Array, y: Array, w: Array, k: int) -> "Neighbours":
-        return Neighbours(Arm(X[w == 1], y[w == 1], k), Arm(X[w == 0], y[w == 0], k), thread_count(self.num_threads))
+        factors = None if self._follows_r() else equalising_factors(X)
+        X = X if factors is None else X * factors
+        treated, control = (Arm(X[w == arm], y[w == arm], k) for arm in (1, 0))
+        return Neighbours(treated, control, thread_count(self.num_threads), factors)
 
 
 @dataclass
@@ -78,7 +83,14 @@ class Neighbours:
     treated: Arm
     control: Arm
     num_threads: int
+    factors: Array | None
+    """What the arms' covariates were multiplied by, if they were."""
+
+    @property
+    def departures(self) -> tuple[Departure, ...]:
+        return () if self.factors is None else (Departure.UNEQUAL_SCALES,)
 
     def predict_with_variance(self, X: Array) -> tuple[Array, Array]:
+        X = X if self.factors is None else X * self.factors
         treated, control = (arm.moments(X, self.num_threads) for arm in (self.treated, self.control))
         return treated[0] - control[0], treated[1] + control[1]

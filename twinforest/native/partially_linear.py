@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from twinforest.core.partially_linear import BasePartiallyLinear, Residuals, Slope
+from twinforest.core.weighting import Weighted
 from twinforest.native.forest.kinds.regression import RegressionForest
-from twinforest.native.inference.least_squares import robust_fit
+from twinforest.native.inference.averages import residual_slope
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -17,9 +18,9 @@ class PartiallyLinear(BasePartiallyLinear):
         return RegressionForest()
 
     def _regress(self, residuals: Residuals) -> Slope:
-        design = np.column_stack([np.ones(len(residuals.w)), residuals.w])
-        weights = np.ones(len(design)) if residuals.weights is None else residuals.weights
-        kind = "classical" if residuals.classical else "HC3" if residuals.clusters is None else "HC1"
+        rows = Weighted(
+            np.ones(len(residuals.w)) if residuals.weights is None else residuals.weights, residuals.clusters
+        )
         with np.errstate(all="ignore"):
-            coefficients, covariance = robust_fit(design, residuals.y, weights, residuals.clusters, kind)
-        return Slope(float(coefficients[1]), float(np.sqrt(covariance[1, 1])))
+            slope = residual_slope(rows, residuals.y, residuals.w, self._follows_r(), residuals.classical)
+        return Slope(float(slope.estimate), float(slope.std_error), slope.degrees_of_freedom)

@@ -29,6 +29,7 @@ class Dataset:
     average_effect: float | None = None
     """None takes the mean of `effects`."""
     clusters: Array | None = None
+    sample_weight: Array | None = None
 
 
 @dataclass(frozen=True)

@@ -65,8 +65,9 @@ def accepts(function: Any, name: str) -> bool:
 
 def fit_on(estimator: Any, X: Table, y: Any, w: Any, **arguments: Any) -> Any:
     given = {name: value for name, value in arguments.items() if value is not None}
-    if "clusters" in given and not accepts(estimator.fit, "clusters"):
-        raise NotAvailable(f"{type(estimator).__name__}.fit takes no clusters.")
+    for name in ("clusters", "sample_weight"):
+        if name in given and not accepts(estimator.fit, name):
+            raise NotAvailable(f"{type(estimator).__name__}.fit takes no {name}.")
     # Copies, so that an estimator that writes to its input cannot change what the others see.
     estimator.fit(*copy.deepcopy((X, y, w)), **copy.deepcopy(given))
     return estimator

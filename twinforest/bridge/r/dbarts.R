@@ -72,10 +72,10 @@ bart_draws <- function(model, X, ...) array(bart_quantity(model, X, ...), c(mode
 # Reads the rows in blocks, so that all draws of all rows are never held at once.
 bart_blocks <- function(model, X, offset, quantity, rows, read) {
   blocks <- split(seq_len(nrow(X)), (seq_len(nrow(X)) - 1) %/% 2000)
-  lapply(blocks, function(at) read(bart_quantity(model, X[at, , drop = FALSE], offset[at], quantity, rows[at])))
+  lapply(blocks, function(at) read(bart_quantity(model, X[at, , drop = FALSE], offset[at], quantity, rows[at]), at))
 }
 
-bart_means <- function(model, ...) unlist(bart_blocks(model, ..., read = colMeans), use.names = FALSE)
+bart_means <- function(model, ...) unlist(bart_blocks(model, ..., read = function(block, at) colMeans(block)), use.names = FALSE)
 
 credible_summary <- function(draws, level) {
   c(mean(draws), if (length(draws) > 1) sd(draws) else 0, quantile(draws, c(1 - level, 1 + level) / 2))
@@ -95,10 +95,11 @@ bart_summaries <- function(model, level, predictive, ...) {
   summarise <- function(draws) {
     if (predictive) predictive_summary(draws, level, c(model$fit$sigma)) else credible_summary(draws, level)
   }
-  do.call(rbind, bart_blocks(model, ..., read = function(block) t(apply(block, 2, summarise))))
+  do.call(rbind, bart_blocks(model, ..., read = function(block, at) t(apply(block, 2, summarise))))
 }
 
-bart_average <- function(model, X, level, ...) {
-  draws <- Reduce(`+`, bart_blocks(model, X, ..., read = rowSums)) / nrow(X)
+bart_average <- function(model, X, level, weights, ...) {
+  weighted_sums <- function(block, at) rowSums(sweep(block, 2, weights[at], "*"))
+  draws <- Reduce(`+`, bart_blocks(model, X, ..., read = weighted_sums)) / sum(weights)
   list(draws = array(draws, model$shape), summary = credible_summary(draws, level))
 }

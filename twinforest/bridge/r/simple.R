@@ -1,4 +1,4 @@
-# The estimators that need no stored model.
+# What needs no stored model: the simple estimators, and reading a file.
 
 knn_effects <- function(X, y, w, k, points) {
   in_arm <- function(arm) {
@@ -23,4 +23,12 @@ residual_slope <- function(y, w, weights, clusters, classical) {
     sandwich::vcovCL(fit, cluster = clusters, type = "HC1")
   }
   c(coef(fit)[2], sqrt(covariance[2, 2]))
+}
+
+# The columns at these positions, as R reads them. Empty text is a gap and padding is dropped, as in read_table.
+read_csv_columns <- function(path, positions) {
+  table <- read.csv(path, na.strings = c("NA", ""), strip.white = TRUE, encoding = "UTF-8", row.names = NULL)
+  lapply(unname(as.list(table)[positions]), function(column) {
+    list(values = if (is.character(column)) trimws(column) else column, missing = is.na(column))
+  })
 }

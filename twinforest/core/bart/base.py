@@ -103,6 +103,10 @@ class BaseBart(Estimator):
     def _average_trace(self) -> dict[str, Array]:
         raise NotImplementedError
 
+    def _sampler_weights(self, sample: Sample) -> Array:
+        assert sample.weights is not None
+        return sample.weights
+
     def _sample_posterior(self, data: BartData, options: BartOptions) -> Posterior:
         raise NotImplementedError
 
@@ -110,7 +114,9 @@ class BaseBart(Estimator):
         self, sample: Sample, X: Array, names: list[str], outcome: Outcome, offset: Vector | None, seed: Any
     ) -> None:
         match_r, probit = self._follows_r(), outcome.event is not None
-        offsets = check_numbers_or_scalar(0.0 if offset is None else offset, "offset", sample.num_rows)
+        offsets = check_numbers_or_scalar(
+            0.0 if offset is None else sample.align(offset, "offset"), "offset", sample.num_rows
+        )
         departures = set(outcome.departures)
         rows: Any = slice(None)
         if sample.weights is not None and not sample.weights.all():
@@ -133,7 +139,7 @@ class BaseBart(Estimator):
         )
 
         design = Design(X if kept.all() else X[:, kept], offsets if np.ptp(offsets) else offsets[:1], names, kept)
-        weights = None if sample.weights is None else sample.weights[rows]
+        weights = None if sample.weights is None else self._sampler_weights(sample)[rows]
         data = BartData(design.X[rows], outcome.values[rows], weights, offsets[rows], probit)
         posterior = self._sample_posterior(data, options)
         if not (np.isfinite(posterior.sigma).all() and np.isfinite(posterior.k).all()):
@@ -147,18 +153,25 @@ class BaseBart(Estimator):
         self._warn_if_not_mixed()
 
     def _warn_if_not_mixed(self) -> None:
-        name, draws = "sigma", self.sigma_
-        if draws.shape[1] < mixing.FEWEST_DRAWS:
+        if self.sigma_.shape[1] < mixing.FEWEST_DRAWS:
             return
-        if self.event_ is not None:
-            rows = np.arange(0, self._sample.num_rows, -(-self._sample.num_rows // _MONITORED_ROWS))
-            name, draws = "the mean fit", self._fitted.average(self._training_query("latent", rows), 0.95)[0]
-        if (rhat := mixing.rhat(draws)) > _POOR_RHAT:
+        rows = np.flatnonzero(self._counted_rows())
+        rhats = {
+            name: mixing.rhat(draws)
+            for name, draws in self._monitored(rows[:: -(-len(rows) // _MONITORED_ROWS)]).items()
+        }
+        if poor := [f"{name} is {rhat:.2f}" for name, rhat in rhats.items() if rhat > _POOR_RHAT]:
             warn(
-                f"The chains have not mixed: R-hat of {name} is {rhat:.2f}, above {_POOR_RHAT}. Intervals may be "
+                f"The chains have not mixed: R-hat of {' and of '.join(poor)}, above {_POOR_RHAT}. Intervals may be "
                 "off. Raise n_burn, and n_samples together with n_thin; diagnostics() has more.",
                 MixingWarning,
             )
+
+    def _monitored(self, rows: Array) -> dict[str, Array]:
+        """The draws on which mixing is judged, by name. Averages are taken over `rows` alone, to save time."""
+        if self.event_ is None:
+            return {"sigma": self.sigma_}
+        return {"the mean fit": self._fitted.average(self._training_query("latent", rows), 0.95)[0]}
 
     def _training_query(self, quantity: Any, rows: Any = slice(None)) -> Query:
         design = self._design

@@ -36,7 +36,7 @@ def check_bart_outcome(y: Vector, sample: Sample, event: Any, match_r: bool) -> 
     """Two values make a probit model. The event is the larger number, the later level, or `event`."""
     if y is None:
         return Outcome(check_outcome(y, sample))
-    series = as_series(y, "y", sample.num_rows)
+    series = as_series(sample.align(y, "y"), "y", sample.num_rows)
     refuse_missing(series, "y")
     counted = series if sample.weights is None else series[sample.weights > 0]
     numeric = holds_numbers(series)

@@ -38,5 +38,5 @@ class Posterior(Protocol):
 
     def summaries(self, query: Query, level: float, predictive: bool) -> Array: ...
 
-    def average(self, query: Query, level: float) -> tuple[Array, Array]:
-        """The mean over the rows within each draw, as chains × draws, and its summary."""
+    def average(self, query: Query, level: float, weights: Array | None = None) -> tuple[Array, Array]:
+        """The weighted mean over the rows within each draw, as chains × draws, and its summary."""

@@ -32,17 +32,18 @@ class BaseRegressionBart(RegressorMixin, BaseBart):
     ) -> Self:
         """Sample the posterior of E[y | X]. An outcome with two values gets a probit model for `event`.
 
-        Weights are precisions: a row's noise has variance sigma² / weight.
+        Weights are precisions: a row's noise has variance sigma² / weight. Under probit they are sampling weights.
         """
         sample = check_sample(X, sample_weight, y=y, offset=offset)
         self._check_complete(sample.X, sample)
         outcome = check_bart_outcome(y, sample, event, self._follows_r())
+        self._refuse_misleading(sample, {"y": outcome.values})
         self._fit(sample, sample.X, sample.schema.encoded_names, outcome, offset, self.seed)
         return self
 
     def predict(self, X: Table | None = None, *, offset: Vector | None = None) -> Array:
         """Posterior means, which under probit are probabilities. Without X, for the training rows."""
-        return self._fitted.means(self._new_query("mean", self._encode(X)[0], offset))
+        return self._fitted.means(self._new_query("mean", self._encode(X)[0], self._aligned(offset, "offset", X)))
 
     def estimate(
         self, X: Table | None = None, level: float = 0.95, *, interval: str = "credible", offset: Vector | None = None
@@ -52,13 +53,13 @@ class BaseRegressionBart(RegressorMixin, BaseBart):
         matrix, index = self._encode(X)
         if predictive and self.event_ is not None:
             raise ValueError("A binary outcome has no predictive interval. Its probability is what predict gives.")
-        query = self._new_query("mean", matrix, offset)
+        query = self._new_query("mean", matrix, self._aligned(offset, "offset", X))
         summaries = self._fitted.summaries(query, settings.confidence_level(level), predictive)
         return pd.DataFrame(summaries, index, INTERVAL_COLUMNS)
 
     def draws(self, X: Table | None = None, *, offset: Vector | None = None) -> Array:
         """chains × draws × rows, on the latent scale under probit."""
-        return self._draws(self._new_query("latent", self._encode(X)[0], offset))
+        return self._draws(self._new_query("latent", self._encode(X)[0], self._aligned(offset, "offset", X)))
 
     def partial_dependence(self, column: str | int, values: Vector | None = None, level: float = 0.95) -> pd.DataFrame:
         """The training rows' mean prediction with one covariate set to each of `values`, averaged within draws.

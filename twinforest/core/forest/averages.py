@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from twinforest.core import settings
-from twinforest.core.data import Sample, select_rows
+from twinforest.core.data import Sample
 from twinforest.core.messages import OverlapWarning, counted, warn
-from twinforest.core.tables import as_series
+from twinforest.core.propensities import POOR_OVERLAP, refuse_certain_arms
+from twinforest.core.subsets import on_rows, select_rows
 from twinforest.core.typing import Array, Vector
 from twinforest.core.vectors import check_numbers
 
 TARGET_SAMPLES = ("all", "treated", "control", "overlap")
-_POOR_OVERLAP = 0.05
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,12 @@ def check_score_request(
 ) -> ScoreRequest:
     rows = select_rows(sample, subset)
 
-    def on_rows(name: str) -> Array | None:
-        if per_row[name] is None:
-            return None
-        sample.check_alignment(**{name: per_row[name]})
-        given = as_series(per_row[name], name)
-        return check_numbers(given.iloc[rows] if len(given) == sample.num_rows else given, name, len(rows))
+    def checked(name: str) -> Array | None:
+        given = per_row[name]
+        return None if given is None else check_numbers(on_rows(sample, given, name, rows), name, len(rows))
 
     num_trees = settings.whole_number("num_trees_for_weights", num_trees)
-    return ScoreRequest(rows, on_rows("debiasing_weights"), on_rows("compliance_score"), num_trees)
+    return ScoreRequest(rows, checked("debiasing_weights"), checked("compliance_score"), num_trees)
 
 
 def check_average_request(
@@ -66,7 +63,7 @@ def check_average_request(
         _refuse_ignored_arguments(request)
     weighted_rows = require_two_units(sample, scoring.rows)
     if binary_w is not None:
-        _require_both_arms(binary_w[weighted_rows])
+        require_both_arms(binary_w[weighted_rows])
         if target_sample != "overlap" and not (_averages_scores(request) and scoring.debiasing_weights is not None):
             refuse_certain_arms(w_hat[scoring.rows], target_sample, 'Use target_sample="overlap", or')
             _advise_on_overlap(w_hat[scoring.rows], target_sample)
@@ -83,16 +80,6 @@ def require_two_units(sample: Sample, rows: Array) -> Array:
             f"subset holds {counted(len(units), unit)} of positive weight. A standard error needs at least two."
         )
     return weighted_rows
-
-
-def refuse_certain_arms(w_hat: Array, target_sample: str = "all", advice: str = "Use") -> None:
-    """The effect on the treated never divides by a propensity of 0, nor that on the controls by 1 - 1."""
-    certain = ((w_hat <= 0) & (target_sample != "treated")) | ((w_hat >= 1) & (target_sample != "control"))
-    if certain.any():
-        raise ValueError(
-            f"The propensity w_hat is 0 or 1 in {counted(certain.sum())}, so their effect cannot be "
-            f"estimated. {advice} a subset without those rows."
-        )
 
 
 def _averages_scores(request: AverageRequest) -> bool:
@@ -118,7 +105,7 @@ def _refuse_ignored_arguments(request: AverageRequest) -> None:
         raise ValueError('method="TMLE" has no effect with target_sample="overlap". Leave it out.')
 
 
-def _require_both_arms(w: Array) -> None:
+def require_both_arms(w: Array) -> None:
     treated = int(w.sum())
     if min(treated, len(w) - treated) < 2:
         raise ValueError(
@@ -127,23 +114,15 @@ def _require_both_arms(w: Array) -> None:
         )
 
 
-def warn_of_poor_overlap(w_hat: Array, limit: float) -> None:
-    if extreme := np.count_nonzero(np.minimum(w_hat, 1 - w_hat) <= limit):
-        warn(
-            f"Poor overlap: w_hat is within {limit} of 0 or 1 in {counted(extreme)}, so results may be unstable.",
-            OverlapWarning,
-        )
-
-
 def _advise_on_overlap(w_hat: Array, target_sample: str) -> None:
-    low, high = w_hat <= _POOR_OVERLAP, w_hat >= 1 - _POOR_OVERLAP
+    low, high = w_hat <= POOR_OVERLAP, w_hat >= 1 - POOR_OVERLAP
     if not (low.any() or high.any()):
         return
     better = "overlap" if low.any() and high.any() else "treated" if low.any() else "control"
     if better != target_sample:
         warn(
             f"Poor overlap: w_hat runs from {w_hat.min():.3g} to {w_hat.max():.3g}, and is within "
-            f"{_POOR_OVERLAP} of 0 or 1 in {counted((low | high).sum())}. The average effect may be unstable; "
+            f"{POOR_OVERLAP} of 0 or 1 in {counted((low | high).sum())}. The average effect may be unstable; "
             f'consider target_sample="{better}".',
             OverlapWarning,
         )

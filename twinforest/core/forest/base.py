@@ -45,6 +45,7 @@ class ForestEstimator(TreeSettings):
         given = self.get_params(deep=False)
         tuning = check_tuning(given)
         own = {**{name: settings.flag(name, given[name]) for name in _FLAGS if name in given}, **(own or {})}
+        self._refuse_misleading(sample, columns)
         options = check_options(given, sample)
         check_sample_size(options, sample, own.get("compute_oob_predictions", False) or tuning is not None)
         if any(column is None for column in columns.values()):

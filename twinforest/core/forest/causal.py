@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from twinforest.core import settings
-from twinforest.core.data import check_causal_data, check_propensities, check_sample, check_survival
+from twinforest.core.data import check_causal_data, check_sample, check_survival
 from twinforest.core.departures import Departure
 from twinforest.core.forest.averages import AverageRequest, ScoreRequest, check_average_request
 from twinforest.core.forest.base import WithErrors
@@ -16,6 +16,7 @@ from twinforest.core.forest.local_linear import Correctable
 from twinforest.core.forest.scored import ScoredForest
 from twinforest.core.forest.settings import Grouped, OutOfBag, Tunable
 from twinforest.core.messages import OverlapWarning, counted, warn
+from twinforest.core.propensities import check_propensities
 from twinforest.core.treatment import check_treatment
 from twinforest.core.typing import Array, Table, Vector
 from twinforest.core.vectors import check_grid, check_numbers
@@ -61,6 +62,7 @@ class BaseCausalForest(_EffectSettings, Calibrated, Correctable, ScoredForest):
         request = check_average_request(target_sample, method, scoring, self._sample, w, self.w_hat_, self._matches_r)
         if target_sample != "overlap":
             self._require_votes(self._fitted.predict(None)[scoring.rows], "estimate", out_of_bag=True)
+            self._check_mean_dose()
         return request
 
 
@@ -89,9 +91,8 @@ class BaseInstrumentalForest(_EffectSettings, WithErrors, ScoredForest):
         sample = check_sample(X, sample_weight, clusters, y=y, w=w, z=z, y_hat=y_hat, w_hat=w_hat, z_hat=z_hat)
         match_r = self._follows_r()
         data = check_causal_data(sample, y, w, y_hat=y_hat, w_hat=w_hat, treated=treated, match_r=match_r)
-        instrument = check_treatment(
-            check_numbers(z, "z", sample.num_rows), sample.num_rows, sample.weights, match_r=match_r, name="z"
-        )
+        z, z_hat = check_numbers(sample.align(z, "z"), "z", sample.num_rows), sample.align(z_hat, "z_hat")
+        instrument = check_treatment(z, sample.num_rows, sample.weights, match_r=match_r, name="z")
         z_hat = None if z_hat is None else check_propensities(z_hat, sample.num_rows, instrument, "z_hat")
         own = {"reduced_form_weight": settings.number_in("reduced_form_weight", self.reduced_form_weight, 0, 1, "[]")}
         self._fit(

@@ -123,9 +123,8 @@ class BaseSurvivalForest(OutOfBag, BaseForest):
         if prediction_type is not None:
             options["prediction_type"] = settings.one_of("prediction_type", prediction_type, _CURVE_TYPES)
         if settings.one_of("prediction_times", prediction_times, ("curve", "time")) == "time":
-            times = check_numbers(
-                np.atleast_1d([] if failure_times is None else failure_times), "failure_times", num_rows
-            )
+            given: Any = [] if failure_times is None else self._aligned(failure_times, "failure_times", X)
+            times = check_numbers(np.atleast_1d(given), "failure_times", num_rows)
             return self._predict(X, failure_times=times, prediction_times="time", **options).ravel()
         if failure_times is not None:
             options["failure_times"] = check_numbers(

@@ -8,14 +8,17 @@ import numpy as np
 import pandas as pd
 
 from twinforest.core import settings
-from twinforest.core.data import check_classes, check_outcomes, check_sample, select_rows
-from twinforest.core.forest.averages import refuse_certain_arms, require_two_units, warn_of_poor_overlap
+from twinforest.core.alignment import align_columns
+from twinforest.core.data import check_classes, check_fitted_matrix, check_outcomes, check_sample
+from twinforest.core.forest.averages import require_two_units
 from twinforest.core.forest.base import WithVariances
 from twinforest.core.forest.settings import Grouped, OutOfBag
 from twinforest.core.messages import NotAvailable, counted
+from twinforest.core.propensities import refuse_certain_arms, warn_of_poor_overlap
 from twinforest.core.results import Estimates
+from twinforest.core.subsets import select_rows
+from twinforest.core.tables import as_frame, has_names
 from twinforest.core.typing import Array, Table, Vector
-from twinforest.core.vectors import check_fitted_matrix
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -53,26 +56,21 @@ class BaseMultiArmCausalForest(_Coefficients):
         client: Any = None,
     ) -> Self:
         """Estimate each arm's effect against `reference`, by default the first. `w_hat` has a column per arm."""
-        sample = check_sample(X, sample_weight, clusters, y=y, w=w, y_hat=y_hat)
+        sample = check_sample(X, sample_weight, clusters, y=y, w=w, **_by_row(y_hat=y_hat, w_hat=w_hat))
         outcomes, names = check_outcomes(y, sample)
         codes, arms = check_classes(w, "w", sample, first=reference, fewest=2)
-        if isinstance(w_hat, pd.DataFrame) and set(w_hat.columns) == set(arms):
-            sample.check_alignment(w_hat=w_hat)
-            w_hat = w_hat[arms]
-        elif w_hat is not None and reference is not None:
+        names_arms = has_names(w_hat) and (_is_named(w_hat) or set(as_frame(w_hat, "w_hat").columns) == set(arms))
+        if reference is not None and w_hat is not None and not names_arms:
             raise ValueError(
                 "With reference=, give w_hat as a data frame whose columns are the arms, so that none is mistaken."
             )
-        w_hat = check_fitted_matrix(w_hat, "w_hat", (sample.num_rows, len(arms)))
+        w_hat = check_fitted_matrix(w_hat, "w_hat", sample, arms, named=True)
         if w_hat is not None and (
             wrong := np.count_nonzero((w_hat < 0).any(axis=1) | (np.abs(w_hat.sum(axis=1) - 1) > 0.01))
         ):
             raise ValueError(f"w_hat must hold probabilities that sum to 1, but does not in {counted(wrong)}.")
-        self._fit(
-            sample,
-            client,
-            {"y": outcomes, "w": codes, "y_hat": check_fitted_matrix(y_hat, "y_hat", outcomes.shape), "w_hat": w_hat},
-        )
+        y_hat = check_fitted_matrix(y_hat, "y_hat", sample, names, _is_named(y))
+        self._fit(sample, client, {"y": outcomes, "w": codes, "y_hat": y_hat, "w_hat": w_hat})
         self.arms_ = arms
         self._label([f"{arm} - {arms[0]}" for arm in arms[1:]], names)
         return self
@@ -85,15 +83,15 @@ class BaseMultiArmCausalForest(_Coefficients):
         """A row for each of `columns_`."""
         rows, level = self._scored_rows(subset), settings.confidence_level(level)
         require_two_units(self._sample, rows)
-        estimates, std_errors = self._fitted.average_effects(rows)
-        return Estimates.normal("Average effects (AIPW)", estimates, std_errors, self._labels, level, self.departures_)
+        averages = self._fitted.average_effects(rows, self._matches_r)
+        return Estimates.of_averages("Average effects (AIPW)", averages, self._labels, level, self.departures_)
 
     def _scored_rows(self, subset: Vector | None) -> Array:
         estimates, rows = self._fitted.predict(None), select_rows(self._sample, subset)
         self._require_votes(estimates[rows], "estimate", out_of_bag=True)
         rarest = self._fitted.nuisances["w_hat"][rows].min(axis=1)
         refuse_certain_arms(rarest)
-        warn_of_poor_overlap(rarest, 0.05)
+        warn_of_poor_overlap(rarest)
         return rows
 
 
@@ -115,12 +113,14 @@ class BaseLMForest(_Coefficients):
         client: Any = None,
     ) -> Self:
         """Estimate the coefficients h(x) in y = c(x) + h₁(x)·w₁ + … + noise."""
-        sample = check_sample(X, sample_weight, clusters, y=y, w=w, y_hat=y_hat, w_hat=w_hat)
+        sample = check_sample(X, sample_weight, clusters, y=y, w=w, **_by_row(y_hat=y_hat, w_hat=w_hat))
         (outcomes, names), (regressors, coefficients) = check_outcomes(y, sample), check_outcomes(w, sample, "w")
         centred = regressors - regressors.mean(axis=0)
         if np.linalg.matrix_rank(centred / np.abs(centred).max(axis=0)) < len(coefficients):
             raise ValueError("The columns of w are collinear, so their coefficients cannot be told apart. Drop one.")
-        weights = np.ones(len(coefficients)) if self.gradient_weights is None else np.ravel(self.gradient_weights)
+        given = self.gradient_weights
+        given = align_columns(given, coefficients, "gradient_weights") if _is_named(w) else given
+        weights = np.ones(len(coefficients)) if given is None else np.ravel(given)
         weights = np.array(
             [settings.number_in("gradient_weights", value, 0, math.inf, "[)") for value in weights.tolist()]
         )
@@ -129,9 +129,23 @@ class BaseLMForest(_Coefficients):
                 f"gradient_weights must have a weight for each of w's {len(coefficients)} columns, not all 0."
             )
         fitted = {
-            "y_hat": check_fitted_matrix(y_hat, "y_hat", outcomes.shape),
-            "w_hat": check_fitted_matrix(w_hat, "w_hat", regressors.shape),
+            "y_hat": check_fitted_matrix(y_hat, "y_hat", sample, names, _is_named(y)),
+            "w_hat": check_fitted_matrix(w_hat, "w_hat", sample, coefficients, _is_named(w)),
         }
-        self._fit(sample, client, {"y": outcomes, "w": regressors, **fitted}, {"gradient_weights": weights})
+        own = {"gradient_weights": None if given is None else weights}
+        self._fit(sample, client, {"y": outcomes, "w": regressors, **fitted}, own)
         self._label(coefficients, names)
         return self
+
+
+def _is_named(table: Table) -> bool:
+    """Whether the user named the table's columns, or the entries of a series that has one for each column."""
+    if not has_names(table):
+        return False
+    labels = table.index if isinstance(table, pd.Series) else as_frame(table, "").columns
+    return not labels.equals(pd.RangeIndex(len(labels)))
+
+
+def _by_row(**nuisances: Table | None) -> dict[str, Table]:
+    """Those that surely have a row for each of the fit's. A series can have an entry for each column instead."""
+    return {name: table for name, table in nuisances.items() if isinstance(table, pd.DataFrame)}

@@ -72,7 +72,7 @@ class BaseMultiRegressionForest(RegressorMixin, Penalised, OutOfBag, BaseForest)
         clusters: Vector | None = None,
         client: Any = None,
     ) -> Self:
-        """Estimate the means of y's columns with one set of trees. They are not standardised first."""
+        """Estimate the means of y's columns with one set of trees."""
         sample = check_sample(X, sample_weight, clusters, y=y)
         outcomes, names = check_outcomes(y, sample)
         self._fit(sample, client, {"y": outcomes})

@@ -3,30 +3,26 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from twinforest.core import settings
 from twinforest.core.covariates import check_covariates
-from twinforest.core.forest.averages import (
-    AverageRequest,
-    ScoreRequest,
-    check_score_request,
-    refuse_certain_arms,
-    require_two_units,
-    warn_of_poor_overlap,
-)
+from twinforest.core.forest.averages import AverageRequest, ScoreRequest, check_score_request, require_two_units
 from twinforest.core.forest.base import WithVariances
 from twinforest.core.forest.calibration import VCOV_TYPES
 from twinforest.core.messages import counted, quoted, warn
-from twinforest.core.ranking import RankAverage, check_ranking
+from twinforest.core.propensities import refuse_certain_arms, refuse_contradicted, warn_of_poor_overlap
+from twinforest.core.ranking import RankAverage, check_ranking, refuse_own_predictions
 from twinforest.core.results import AverageEffect, Estimates
 from twinforest.core.streams import RStream
-from twinforest.core.tables import as_frame
+from twinforest.core.subsets import on_rows
 from twinforest.core.typing import Array, Table, Vector
 
 
 class ScoredForest(WithVariances):
-    """`subset` is a mask or row positions. Other per-row arguments have one value for each row, or for each in it."""
+    """`subset` is a mask, row positions or an index of labels.
+
+    Other per-row arguments have one value for each row of the fit, or for each of the subset.
+    """
 
     _score_options: tuple[str, ...] = ("debiasing_weights",)
     treated_: Any
@@ -65,12 +61,10 @@ class ScoredForest(WithVariances):
         """
         level = settings.confidence_level(level)
         scoring = self._score_request(subset, debiasing_weights, compliance_score, num_trees_for_weights)
-        estimate, std_error, departures = self._fitted.average_effect(
-            self._check_average(target_sample, method, scoring)
-        )
-        self._require_finite(np.array([estimate, std_error]), "average effect and its standard error")
+        average = self._fitted.average_effect(self._check_average(target_sample, method, scoring))
+        self._require_finite(np.array(average[:2]), "average effect and its standard error")
         details = {"target_sample": target_sample, "method": method, "treated": self.treated_}
-        return AverageEffect.normal(estimate, std_error, level, **details, departures=(*self.departures_, *departures))
+        return AverageEffect.of(average, level, self.departures_, **details)
 
     def best_linear_projection(
         self,
@@ -126,7 +120,11 @@ class ScoredForest(WithVariances):
         require_two_units(self._sample, scoring.rows)
         if seed is None:
             seed = self.seed if isinstance(self.seed, RStream) else self.seed_ % (2**31 - 1)
-        request = check_ranking(self._on_rows(priorities, "priorities", scoring.rows), target, q, R, seed, level)
+        rules = on_rows(self._sample, priorities, "priorities", scoring.rows)
+        request = check_ranking(rules, target, q, R, seed, level, self._matches_r)
+        if not self._matches_r:
+            X = self._sample.X[scoring.rows]
+            refuse_own_predictions(request, X, [self._fitted.predict(None)[scoring.rows], self._fitted.predict(X)])
         return request.result(*self._fitted.ranking(scoring, request))
 
     def _score_request(
@@ -144,6 +142,12 @@ class ScoredForest(WithVariances):
             refuse_certain_arms(self.w_hat_[request.rows])
             if poor_overlap:
                 warn_of_poor_overlap(self.w_hat_[request.rows], poor_overlap)
+        self._check_mean_dose()
+
+    def _check_mean_dose(self) -> None:
+        """A wrong mean of a dose does no harm to the trees, which centre each node, but it shrinks the scores."""
+        if self.treated_ is None and not self._matches_r:
+            refuse_contradicted(self._sample.weighted, self._treatment, self.w_hat_, "w_hat", "the mean of w")
 
     def _check_average(self, target_sample: str, method: str, scoring: ScoreRequest) -> AverageRequest:
         request = AverageRequest(
@@ -155,17 +159,8 @@ class ScoredForest(WithVariances):
         self._check_scores(scoring, poor_overlap=0.05)
         return request
 
-    def _on_rows(self, table: Table, name: str, rows: Array) -> pd.DataFrame:
-        frame = as_frame(table, name)
-        if len(frame) == self._sample.num_rows:
-            self._sample.check_alignment(**{name: table})
-            return frame.iloc[rows]
-        if len(frame) != len(rows):
-            raise ValueError(f"{name} has {counted(len(frame))}. Give one for each row of the fit, or of the subset.")
-        return frame
-
     def _check_terms(self, A: Table, rows: Array) -> tuple[Array, list[str]]:
-        frame = self._on_rows(A, "A", rows)
+        frame = on_rows(self._sample, A, "A", rows)
         matrix, schema = check_covariates(
             frame.rename(columns=lambda name: f"A{name}" if isinstance(name, int) else name)
         )

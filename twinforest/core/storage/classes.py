@@ -6,6 +6,7 @@ import twinforest
 
 _MODULES = {
     "core.bart.base": "Design",
+    "core.bart.cross_fitting": "CrossFitting",
     "core.bart.options": "Chi",
     "core.covariates": "Column Schema",
     "core.data": "Sample",

@@ -13,6 +13,7 @@ import pandas as pd
 from twinforest.core.departures import Departure
 from twinforest.core.scikit_learn import BaseEstimator
 from twinforest.core.storage.classes import class_named, name_of
+from twinforest.core.storage.migrations import migrate
 from twinforest.core.typing import Array
 
 # What labels, levels and indexes may hold besides numbers and text. Each is rebuilt from its text.
@@ -23,7 +24,7 @@ _FROM_TEXT: dict[str, tuple[type, Any]] = {
     "decimal": (decimal.Decimal, decimal.Decimal),
     "departure": (Departure, Departure),
 }
-_EMPTY_CACHES: dict[str, Any] = {"cache": {}, "_last": None}
+_EMPTY_CACHES: dict[str, Any] = {"cache": {}, "_cache": {}, "_last": None}
 
 
 class Encoder:
@@ -97,17 +98,18 @@ class Encoder:
         return {"description": repr(value)}
 
 
-def decode(value: Any, arrays: Callable[[int], Array]) -> Any:
+def decode(value: Any, arrays: Callable[[int], Array], format_version: int) -> Any:
     if isinstance(value, list):
-        return [decode(item, arrays) for item in value]
+        return [decode(item, arrays, format_version) for item in value]
     if not isinstance(value, dict):
         return value
     ((kind, content),) = value.items()
     if kind == "array":
         return arrays(content)
     if kind == "object":
-        return _rebuild(content[0], {name: decode(item, arrays) for name, item in content[1].items()})
-    return (_FROM_TEXT[kind][1] if kind in _FROM_TEXT else _BUILDERS[kind])(decode(content, arrays))
+        fields = {name: decode(item, arrays, format_version) for name, item in content[1].items()}
+        return _rebuild(content[0], migrate(content[0], fields, format_version))
+    return (_FROM_TEXT[kind][1] if kind in _FROM_TEXT else _BUILDERS[kind])(decode(content, arrays, format_version))
 
 
 def _rebuild(name: str, fields: dict[str, Any]) -> Any:

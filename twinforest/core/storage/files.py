@@ -15,7 +15,7 @@ from twinforest.core.storage.classes import name_of
 from twinforest.core.storage.encoding import Encoder, decode
 from twinforest.core.typing import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KIND = "twinforest model"
 _CONTENTS = "model.json"
 
@@ -48,7 +48,8 @@ def load(path: str | os.PathLike[str]) -> Any:
             if contents["kind"] != _KIND:
                 raise ValueError("it is of another kind")
             if contents["format"] <= FORMAT_VERSION:
-                return decode(contents["model"], functools.cache(functools.partial(_read_array, archive)))
+                arrays = functools.cache(functools.partial(_read_array, archive))
+                return decode(contents["model"], arrays, contents["format"])
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
         advice = " For a forest saved in R, use read_rds." * str(path).lower().endswith(".rds")
         raise ValueError(f"{path} is not a twinforest model, or is damaged or cut short ({error}).{advice}") from None

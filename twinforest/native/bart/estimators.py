@@ -1,13 +1,17 @@
 """BART, and BART for treatment effects."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from twinforest.core.bart.causal import BaseCausalBart
+from twinforest.core.bart.cross_fitting import HeldOut
 from twinforest.core.bart.data import BartData
 from twinforest.core.bart.options import BartOptions
 from twinforest.core.bart.regression import BaseRegressionBart
+from twinforest.core.machine import thread_count
 from twinforest.native.bart.model import sample_posterior
 from twinforest.native.bart.posterior import SampledPosterior
+from twinforest.native.parallel import run_tasks
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -27,3 +31,6 @@ class CausalBart(BaseCausalBart):
 
     def _new_bart(self) -> Bart:
         return Bart()
+
+    def _for_each_fold(self, work: Callable[[int], HeldOut], folds: range) -> list[HeldOut]:
+        return run_tasks(work, folds, thread_count(self.n_threads, "n_threads"), "Cross-fitting")

@@ -1,6 +1,7 @@
 """From data and settings to the sampler's model, and from its draws to a posterior."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -33,6 +34,10 @@ def sample_posterior(data: BartData, options: BartOptions, match_r: bool) -> Sam
     if cuts.cutless.any() and options.n_chains > 1 and isinstance(options.seed, int) and not match_r:
         departures.add(Departure.CONSTANT_COLUMN)
 
+    if data.probit and data.weights is not None and (data.weights != 1).any() and not match_r:
+        data = replace(data, weights=data.weights / data.weights.mean())
+        departures.add(Departure.PROBIT_WEIGHTS)
+
     if data.probit:
         response, scale, centre, sigest = 2 * data.y - 1 - data.offset, 1.0, 0.0, 1.0
     else:
@@ -49,7 +54,9 @@ def sample_posterior(data: BartData, options: BartOptions, match_r: bool) -> Sam
     variance = (sigest / scale) ** 2
     chances = options.proposal_probs
     moves = Moves(chances.birth_death, chances.swap, chances.birth, options.exact_change)
-    model = Model(_rows(data, cuts), _tree_prior(cuts, options), moves, _hyperpriors(data.probit, options, variance))
+    model = Model(
+        _rows(data, cuts, match_r), _tree_prior(cuts, options), moves, _hyperpriors(data.probit, options, variance)
+    )
     record, stream_state = run_chains(model, options, response, variance)
     record.values[:] *= scale
     return SampledPosterior(
@@ -77,7 +84,7 @@ def _residual_spread(X: Array, y: Array, weights: Array | None) -> float:
     return float(np.linalg.norm(residuals) / math.sqrt(degrees)) if degrees > 0 else 0.0
 
 
-def _rows(data: BartData, cuts: Cuts) -> Rows:
+def _rows(data: BartData, cuts: Cuts, match_r: bool) -> Rows:
     return Rows(
         size=len(data.y),
         above=cuts.rows_above(data.X),
@@ -85,6 +92,7 @@ def _rows(data: BartData, cuts: Cuts) -> Rows:
         weights=np.empty(0) if data.weights is None else padded(data.weights),
         signs=2 * data.y - 1 if data.probit else np.empty(0),
         offset=np.array(data.offset),
+        precise_latents=match_r and data.weights is not None,
     )
 
 

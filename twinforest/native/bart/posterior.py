@@ -1,5 +1,6 @@
 """The kept trees, and summaries of what they predict. Rows go through in blocks, which bounds the memory."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -62,14 +63,14 @@ class SampledPosterior:
 
         return np.concatenate([np.empty((0, 4)), *self._read_blocks(query, summarise)])
 
-    def average(self, query: Query, level: float) -> tuple[Array, Array]:
-        total = np.zeros(self.sigma.size)
+    def average(self, query: Query, level: float, weights: Array | None = None) -> tuple[Array, Array]:
+        total, weights = np.zeros(self.sigma.size), np.ones(len(query.X)) if weights is None else weights
         # In rounds, so that the blocks' sums do not pile up either.
         for start in range(0, len(query.X), _BLOCKS_PER_ROUND * ROWS_PER_BLOCK):
             rows = slice(start, start + _BLOCKS_PER_ROUND * ROWS_PER_BLOCK)
             part = Query(query.X[rows], query.offset[rows], query.quantity)
-            total += np.sum(self._read_blocks(part, lambda block, _: block.sum(axis=1)), axis=0)
-        draws = total / len(query.X)
+            total += np.sum(self._read_blocks(part, functools.partial(_weighted_sums, weights[rows])), axis=0)
+        draws = total / weights.sum()
         return draws.reshape(self.sigma.shape), _summary(draws[None].copy(), level)[0]
 
     def _read_blocks(self, query: Query, read: Callable[[Array, slice], Result]) -> list[Result]:
@@ -90,6 +91,11 @@ class SampledPosterior:
         baseline = np.zeros(len(X)) if cancels else self.centre + offset
         fits = evaluate_draws(self.rules, self.values, self.ends, self.cuts.rows_above(X), baseline)
         return special.ndtr(fits, out=fits) if self.probit and as_mean else fits
+
+
+def _weighted_sums(weights: Array, block: Array, rows: slice) -> Array:
+    block *= weights[rows]
+    return block.sum(axis=1)
 
 
 def _by_row(block: Array) -> Array:

@@ -34,6 +34,8 @@ class Rows(NamedTuple):
     signs: Array
     """±1 for a binary outcome, and else empty."""
     offset: Array
+    precise_latents: bool
+    """Whether a latent variable's variance is 1 / weight, as in dbarts, or 1, as sampling weights need."""
 
 
 class Hyperpriors(NamedTuple):

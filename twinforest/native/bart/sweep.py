@@ -77,7 +77,7 @@ def _draw_latents(model: Model, chain: Chain) -> None:
     rows = model.rows
     for row in range(rows.size):
         fit = chain.response[row] - chain.residuals[row]
-        noise = 1 / math.sqrt(rows.weights[row]) if len(rows.weights) else 1.0
+        noise = 1 / math.sqrt(rows.weights[row]) if rows.precise_latents else 1.0
         margin = rows.signs[row] * (fit + rows.offset[row])
         chain.residuals[row] = rows.signs[row] * noise * truncated_normal(chain.generator, -margin / noise)
         chain.response[row] = fit + chain.residuals[row]

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -42,6 +42,8 @@ class GrownForest:
     outcome_units: Units = field(default_factory=Units)
     departures: tuple[Departure, ...] = ()
     nuisances: dict[str, Array] = field(default_factory=dict)
+    nuisances_for_averages: dict[str, Array] | None = None
+    """Those that the departure "corrected_average" replaces."""
     tuning: TuningOutput | None = None
     least_spread: float = LEAST_SPREAD
     stored_members: Members | None = None
@@ -79,6 +81,18 @@ class GrownForest:
         estimates, variances = self.read_blocks(X, read)
         scale = self.estimate_units.scale
         return self.estimate_units.restore(estimates), variances * scale * scale
+
+    def for_averages(self) -> tuple[Self, tuple[Departure, ...]]:
+        """This forest as its average effects see it, and the departure that applies if that is another."""
+        if self.nuisances_for_averages is None:
+            return self, ()
+        nuisances = self.nuisances | self.nuisances_for_averages
+        forest = replace(self, nuisances=nuisances, nuisances_for_averages=None, **self._recentred(nuisances))
+        return forest, (Departure.CORRECTED_AVERAGE,)
+
+    def _recentred(self, nuisances: dict[str, Array]) -> dict[str, Any]:
+        """The fields that change with the nuisances. Most forests that have averages keep `centred_y`."""
+        return {"centred_y": vars(self)["centred_y"] + (self.nuisances["y_hat"] - nuisances["y_hat"])}
 
     def oob_errors(self) -> tuple[Array, Array]:
         summary = self.summary.for_errors()

@@ -6,6 +6,7 @@ import numpy as np
 
 from twinforest.core.forest.averages import AverageRequest, ScoreRequest
 from twinforest.core.ranking import RankingRequest
+from twinforest.core.results import Average
 from twinforest.core.typing import Array
 from twinforest.native.forest.fitted import GrownForest
 from twinforest.native.forest.kinds.regression import auxiliary_options, grow_regression_forest
@@ -23,8 +24,13 @@ class GrownScoredForest(GrownForest):
     def scores(self, request: ScoreRequest) -> Array:
         raise NotImplementedError
 
-    def average_effect(self, request: AverageRequest) -> averages.Average:
-        return averages.of_scores(self.rows.weighted(self.options, request.scoring.rows), self.scores(request.scoring))
+    def average_effect(self, request: AverageRequest) -> Average:
+        forest, departures = self.for_averages()
+        return forest._average(request).departing(*departures)
+
+    def _average(self, request: AverageRequest) -> Average:
+        rows = self.rows.weighted(self.options, request.scoring.rows)
+        return averages.of_scores(rows, self.scores(request.scoring), self.match_r)
 
     def projection(
         self, request: ScoreRequest, terms: Array, vcov_type: str, target_sample: str
@@ -37,12 +43,12 @@ class GrownScoredForest(GrownForest):
             rows = replace(rows, weights=rows.weights * overlap[kept])
         return regressions.projection(rows, scores, terms, vcov_type, self.match_r)
 
-    def ranking(self, scoring: ScoreRequest, request: RankingRequest) -> tuple[Array, Array]:
+    def ranking(self, scoring: ScoreRequest, request: RankingRequest) -> tuple[Array, Array, int | None]:
         rows = self.rows.weighted(self.options, scoring.rows)
         kept, units = rows.weights > 0, scoring.rows if rows.clusters is None else rows.clusters
-        return ranked_effects(
-            self.scores(scoring)[kept], request.priorities[kept], rows.weights[kept], units[kept], request
-        )
+        scores, priorities = self.scores(scoring)[kept], request.priorities[kept]
+        estimates, std_errors = ranked_effects(scores, priorities, rows.weights[kept], units[kept], request)
+        return estimates, std_errors, averages.few_cluster_degrees(rows, self.match_r)
 
     def treatment_variance(self, num_trees: int) -> Array:
         w_hat = self.nuisances["w_hat"]

@@ -12,6 +12,7 @@ from twinforest.core.forest.request import ForestRequest
 from twinforest.core.machine import cluster, require_memory
 from twinforest.core.messages import counted
 from twinforest.core.typing import Array
+from twinforest.core.weighting import Weighted, observation_weights
 from twinforest.native.forest.candidates import plan_candidates
 from twinforest.native.forest.grower import grow_splits
 from twinforest.native.forest.leaves import Filling, fill_leaves, new_filling
@@ -29,7 +30,6 @@ from twinforest.native.forest.sampling import (
 from twinforest.native.forest.summaries.base import Summary
 from twinforest.native.forest.tree import SPLIT_FIELDS
 from twinforest.native.forest.trees import Trees, join_trees
-from twinforest.native.inference.observations import Weighted, observation_weights
 from twinforest.native.jit.compiler import kernel
 from twinforest.native.jit.lanes import LANES
 from twinforest.native.parallel import per_thread, run_on_cluster, run_tasks, split_evenly

@@ -1,24 +1,23 @@
 """Average treatment effects, as `grf::average_treatment_effect` defines them."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from twinforest.core.departures import Departure
+from twinforest.core.results import Average
 from twinforest.core.typing import Array
+from twinforest.core.weighting import Weighted, variance_of_mean
 from twinforest.native.inference.least_squares import robust_fit
-from twinforest.native.inference.observations import Observations, Weighted, sum_by_unit
+from twinforest.native.inference.observations import Observations
 
 
-class Average(NamedTuple):
-    estimate: float
-    std_error: float
-    departures: tuple[Departure, ...] = ()
+def few_cluster_degrees(rows: Weighted, match_r: bool) -> int | None:
+    """The degrees of freedom of Student's t, if the departure "few_clusters" applies."""
+    return rows.num_units - 1 if rows.has_few_clusters and not match_r else None
 
 
-def of_scores(rows: Weighted, scores: Array) -> Average:
+def of_scores(rows: Weighted, scores: Array, match_r: bool) -> Average:
     estimate = np.average(scores, weights=rows.weights)
-    return Average(estimate, np.sqrt(_variance_of_mean(rows, scores - estimate)))
+    return _with_error(estimate, rows, scores - estimate, match_r)
 
 
 def on_one_arm(rows: Observations, target_sample: str, match_r: bool) -> Average:
@@ -36,19 +35,33 @@ def on_one_arm(rows: Observations, target_sample: str, match_r: bool) -> Average
     corrections = balance * signed_residuals
     estimate = plug_in + np.average(corrections, weights=rows.weights)
     if match_r or rows.clusters is None:
-        return Average(estimate, np.sqrt(plug_in_variance + _variance_of_mean(rows, corrections)))
+        return Average(estimate, float(np.sqrt(plug_in_variance + variance_of_mean(rows, corrections))))
     influence = balance * (centred + target * (rows.effects - plug_in))
-    return Average(estimate, np.sqrt(_variance_of_mean(rows, influence)), (Departure.CLUSTERED_TARGET,))
+    return _with_error(estimate, rows, influence, match_r, (Departure.CLUSTERED_TARGET,))
 
 
 def on_overlap(rows: Observations, match_r: bool) -> Average:
-    """The slope of the centred outcome on the centred treatment."""
     kept = (rows.weights > 0) | match_r
-    design = np.column_stack([np.ones(len(kept)), rows.centred_w])
-    clusters = None if rows.clusters is None else rows.clusters[kept]
-    kind = "HC3" if clusters is None else "HC1"
-    coefficients, covariance = robust_fit(design[kept], rows.centred_y[kept], rows.weights[kept], clusters, kind)
-    return Average(coefficients[1], np.sqrt(covariance[1, 1]), () if kept.all() else (Departure.ZERO_WEIGHTS,))
+    used = Weighted(rows.weights[kept], None if rows.clusters is None else rows.clusters[kept])
+    average = residual_slope(used, rows.centred_y[kept], rows.centred_w[kept], match_r)
+    return average if kept.all() else average.departing(Departure.ZERO_WEIGHTS)
+
+
+def residual_slope(
+    rows: Weighted, centred_y: Array, centred_w: Array, match_r: bool, classical: bool = False
+) -> Average:
+    """The slope of the centred outcome on the centred treatment, which is the overlap-weighted effect."""
+    design = np.column_stack([np.ones(len(centred_w)), centred_w])
+    kind = "classical" if classical else "HC3" if rows.clusters is None else "HC1"
+    coefficients, covariance = robust_fit(design, centred_y, rows.weights, rows.clusters, kind)
+    if few_cluster_degrees(rows, match_r) is None:
+        return Average(coefficients[1], np.sqrt(covariance[1, 1]))
+    # A cluster's pull on a slope is its share of the treatment's variance, and not of the weight alone.
+    spread = centred_w - np.average(centred_w, weights=rows.weights)
+    pulls = Weighted(rows.weights * spread**2, rows.clusters)
+    deviations = np.divide(centred_y - design @ coefficients, spread, out=np.zeros(len(spread)), where=spread != 0)
+    std_error = float(np.sqrt(variance_of_mean(pulls, deviations, jackknife=True)))
+    return Average(coefficients[1], std_error, (Departure.FEW_CLUSTERS,), rows.num_units - 1)
 
 
 def by_tmle(rows: Observations, target_sample: str, match_r: bool) -> Average:
@@ -84,7 +97,12 @@ def _plug_in(rows: Observations, target: Array) -> tuple[float, float]:
     return mean, np.sum((shares * (rows.effects[target] - mean)) ** 2)
 
 
-def _variance_of_mean(rows: Weighted, deviations: Array) -> float:
-    num_units = np.count_nonzero(sum_by_unit(rows.weights, rows.clusters))
-    unit_sums = sum_by_unit(rows.weights * deviations, rows.clusters) / rows.weights.sum()
-    return num_units / (num_units - 1) * np.sum(unit_sums**2)
+def _with_error(
+    estimate: float, rows: Weighted, deviations: Array, match_r: bool, departures: tuple[Departure, ...] = ()
+) -> Average:
+    """`deviations` are the rows' influences on the estimate, whose weighted mean is 0."""
+    degrees = few_cluster_degrees(rows, match_r)
+    std_error = float(np.sqrt(variance_of_mean(rows, deviations, jackknife=degrees is not None)))
+    return Average(
+        estimate, std_error, departures if degrees is None else (*departures, Departure.FEW_CLUSTERS), degrees
+    )

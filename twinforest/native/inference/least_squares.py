@@ -3,7 +3,7 @@
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.inference.observations import sum_by_unit
+from twinforest.core.weighting import sum_by_unit
 
 _COLLINEAR = 1e-7
 _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 0.5, "HC3": 1}

@@ -2,15 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from twinforest.core.typing import Array
-
-
-@dataclass(frozen=True)
-class Weighted:
-    weights: Array
-    clusters: Array | None
+from twinforest.core.weighting import Weighted
 
 
 @dataclass(frozen=True)
@@ -28,19 +21,3 @@ class Observations(Weighted):
     @property
     def residuals(self) -> Array:
         return self.centred_y - self.effects * self.centred_w
-
-
-def observation_weights(num_rows: int, weights: Array | None, clusters: Array | None, equalize: bool) -> Array:
-    if weights is None:
-        weights = 1 / np.bincount(clusters)[clusters] if equalize and clusters is not None else np.ones(num_rows)
-    return weights / weights.sum()
-
-
-def sum_by_unit(values: Array, clusters: Array | None) -> Array:
-    """Sums of the rows of `values` for each cluster present, or else the rows themselves."""
-    if clusters is None:
-        return values
-    labels, positions = np.unique(clusters, return_inverse=True)
-    sums = np.zeros((len(labels), *values.shape[1:]))
-    np.add.at(sums, positions, values)
-    return sums

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from twinforest.core import settings
 from twinforest.core.progress import Progress
 from twinforest.core.ranking import RankAverage, RankingRequest, check_given_scores, check_ranking
 from twinforest.core.typing import Array, Table, Vector
+from twinforest.native.inference.averages import few_cluster_degrees
 from twinforest.native.random.r_random import RRandom
 
 
@@ -21,13 +23,15 @@ def rank_average_treatment_effect(
     clusters: Vector | None = None,
     seed: Any = None,
     level: float = 0.95,
+    match_r: bool = False,
 ) -> RankAverage:
     """From given doubly robust scores, as `grf::rank_average_treatment_effect.fit`."""
     sample, frame = check_given_scores(scores, priorities, sample_weight, clusters)
-    request = check_ranking(frame, target, q, R, seed, level)
+    request = check_ranking(frame, target, q, R, seed, level, settings.flag("match_r", match_r))
     weights = np.ones(sample.num_rows) if sample.weights is None else sample.weights
     units = np.arange(sample.num_rows) if sample.clusters is None else sample.clusters
-    return request.result(*ranked_effects(sample.X[:, 0], request.priorities, weights, units, request))
+    found = ranked_effects(sample.X[:, 0], request.priorities, weights, units, request)
+    return request.result(*found, few_cluster_degrees(sample.weighted, match_r))
 
 
 def ranked_effects(

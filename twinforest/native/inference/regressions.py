@@ -5,8 +5,9 @@ from scipy import special
 
 from twinforest.core.departures import Departure
 from twinforest.core.typing import Array
+from twinforest.core.weighting import Weighted
+from twinforest.native.inference.averages import few_cluster_degrees
 from twinforest.native.inference.least_squares import independent_columns, robust_fit
-from twinforest.native.inference.observations import Weighted
 
 Departures = tuple[Departure, ...]
 
@@ -38,7 +39,8 @@ def calibration(
 def _tested(
     rows: Weighted, design: Array, response: Array, vcov_type: str, match_r: bool, one_sided: bool
 ) -> tuple[Array, Departures]:
-    """Estimates, standard errors, t and p. As in grf, the degrees of freedom count rows, even with clusters."""
+    """Estimates, standard errors, t and p. As in grf, the degrees of freedom count rows, unless clusters are few."""
+    few = few_cluster_degrees(rows, match_r)
     kept = (rows.weights > 0) | match_r
     clusters = None if rows.clusters is None else rows.clusters[kept]
     with np.errstate(all="ignore"):
@@ -46,6 +48,7 @@ def _tested(
             design[kept], response[kept], rows.weights[kept], clusters, vcov_type, by_term=True
         )
         std_errors = np.sqrt(np.diag(covariance))
-        t, degrees = estimates / std_errors, np.count_nonzero(rows.weights) - design.shape[1]
+        t, degrees = estimates / std_errors, few or np.count_nonzero(rows.weights) - design.shape[1]
     p = special.stdtr(degrees, -t) if one_sided else 2 * special.stdtr(degrees, -np.abs(t))
-    return np.column_stack([estimates, std_errors, t, p]), () if kept.all() else (Departure.ZERO_WEIGHTS,)
+    applied = {Departure.ZERO_WEIGHTS: not kept.all(), Departure.FEW_CLUSTERS: few is not None}
+    return np.column_stack([estimates, std_errors, t, p]), tuple(name for name in applied if applied[name])

@@ -39,8 +39,8 @@ class Part:
 
 
 def published_bart(num_trees: int) -> CausalBart:
-    """The study states k and the number of trees. The rest are the defaults of `dbarts::bart`."""
-    return CausalBart.classic(n_trees=num_trees, k=3)
+    """The study states k and the number of trees, and uses no propensity. The rest are defaults of `dbarts::bart`."""
+    return CausalBart.classic(n_trees=num_trees, k=3, propensity=False)
 
 
 @dataclass

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from twinforest.core.export import replacing, write_csv
+from twinforest.core.export import replacing_together, write_csv
 from twinforest.core.page import Page
 from twinforest.validation.published import figures, robinson, tables, welfare
 from twinforest.validation.published.parts import Part, Run
@@ -30,11 +30,11 @@ def reproduce(names: list[str], run: Run) -> Iterator[tuple[str, Part]]:
         page.text(_QUICK_NOTE, "open")
     for name in names:
         part = PARTS[name](run)
-        write_csv(part.table, run.folder / f"{name}.csv")
         page.heading(part.title).text(part.summary).table(part.table)
-        for file_name, (figure, caption) in part.figures.items():
-            page.figure(figure, caption)
-            with replacing(run.folder / f"{file_name}.png") as temporary:
-                figure.savefig(temporary, format="png", dpi=100, metadata={"Software": None})
-        page.save(run.folder / "report.html")
+        with replacing_together(run.folder) as folder:
+            write_csv(part.table, folder / f"{name}.csv")
+            for file_name, (figure, caption) in part.figures.items():
+                page.figure(figure, caption)
+                figure.savefig(folder / f"{file_name}.png", dpi=100, metadata={"Software": None})
+            page.save(folder / "report.html")
         yield name, part

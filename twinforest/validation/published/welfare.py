@@ -103,7 +103,7 @@ def reproduce_welfare(run: Run) -> Part:
 
     rows = []
     for name, fit in fits.items():
-        average, trends = fit.average_treatment_effect(), [ends(groups[name][column]) for column in COVARIATES[-2:]]
+        average, trends = _own_average(fit), [ends(groups[name][column]) for column in COVARIATES[-2:]]
         rows.append([name, average.estimate, average.std_error, effects[name].std(), *trends])
     columns = ["method", "average effect", "standard error", "SD of effects", "ideology 1 to 7", "racial index 0 to 1"]
     figures = {
@@ -117,11 +117,14 @@ def reproduce_welfare(run: Run) -> Part:
     return Part("The welfare wording experiment", summary, pd.DataFrame(rows, columns=columns), figures)
 
 
+def _own_average(fit: Any, subset: pd.Series | None = None) -> Any:
+    """The study compares the methods' own estimates, so it averages those and not doubly robust scores."""
+    return fit.average_treatment_effect(method="posterior" if hasattr(fit, "draws") else "jackknife", subset=subset)
+
+
 def _by_value(fit: Any, column: pd.Series) -> pd.DataFrame:
     values = np.unique(column)
-    return pd.concat([fit.average_treatment_effect(subset=column == value).to_frame() for value in values]).set_axis(
-        values
-    )
+    return pd.concat([_own_average(fit, column == value).to_frame() for value in values]).set_axis(values)
 
 
 def _subgroup_figure(groups: dict[str, dict[str, pd.DataFrame]]) -> Any:

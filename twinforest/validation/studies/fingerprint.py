@@ -14,10 +14,12 @@ from twinforest.validation.studies.replication import digest
 
 _NO_EFFECT_ON_RESULTS = {"num_threads", "n_threads", "n_jobs"}
 _DEEPEST = 6
+# Study files leave out the settings that had their default in format 1, so a default that changed is listed here.
+_DEFAULTS_OF_FORMAT_1 = {"propensity": False}
 
 
 def describe_data(data: Dataset) -> str:
-    parts = [data.X, data.y, data.w, data.effects, data.clusters, data.X_test, data.average_effect]
+    parts = [data.X, data.y, data.w, data.effects, data.clusters, data.X_test, data.average_effect, data.sample_weight]
     return digest(np.array([digest(np.atleast_1d(part)) for part in parts if part is not None]))
 
 
@@ -48,6 +50,8 @@ def _settings_of(value: Any) -> dict[str, Any]:
     if not hasattr(value, "get_params"):
         return getattr(value, "__dict__", {})
     defaults = {name: given.default for name, given in inspect.signature(type(value)).parameters.items()}
+    if type(value).__module__.startswith("twinforest."):
+        defaults |= _DEFAULTS_OF_FORMAT_1
     settings = value.get_params(deep=False)
     return {name: item for name, item in settings.items() if name not in defaults or repr(item) != repr(defaults[name])}
 

@@ -57,7 +57,9 @@ class Replication:
         with stopwatch() as watch, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             try:
-                fit = fit_on(factory(seed), data.X, data.y, data.w, clusters=data.clusters)
+                fit = fit_on(
+                    factory(seed), data.X, data.y, data.w, clusters=data.clusters, sample_weight=data.sample_weight
+                )
                 found = read_intervals(fit, data.X_test, len(data.effects), self.level), read_average(fit, self.level)
             except RSetupError:
                 raise  # No fault of the estimator's, and every other replication would meet it too.

@@ -84,7 +84,9 @@ class Study:
         number = settings.whole_number("replication", replication, least=0)
         plan = self._replication(settings.one_of("design", design, self.designs), number, [estimator])
         data, (factory, seed) = plan.design.generate(plan.data_seed), plan.estimators[estimator]
-        return fit_on(factory(seed), data.X, data.y, data.w, clusters=data.clusters), data
+        return fit_on(
+            factory(seed), data.X, data.y, data.w, clusters=data.clusters, sample_weight=data.sample_weight
+        ), data
 
     def _replication(self, design: str, number: int, estimators: list[str]) -> Replication:
         sides = {name: 0 if self.same_seeds else side for side, name in enumerate(self.estimators)}

@@ -10,6 +10,7 @@ from twinforest.core.forest.causal import BaseCausalForest
 from twinforest.core.forest.options import ForestOptions
 from twinforest.core.forest.request import ForestRequest
 from twinforest.core.forest.tuning import Tuning
+from twinforest.core.results import Average
 from twinforest.core.typing import Array
 from twinforest.native.forest.correction import CorrectedForest
 from twinforest.native.forest.kinds.regression import GROWING, Nuisances
@@ -32,10 +33,10 @@ class CausalForest(BaseCausalForest):
     def _grow(self, request: ForestRequest) -> "GrownCausalForest":
         rows = TrainingRows.of(request)
         nuisances = Nuisances(request, rows, request.options.for_nuisance())
-        centred = nuisances.centred("y"), nuisances.centred("w")
+        centred_y, centred_w = nuisances.centred("y", "w")
         stabilize, w = request.settings["stabilize_splits"], request.columns["w"]
         forest = grow_causal_forest(
-            rows, centred, w, request.options, stabilize, request.match_r, request.tuning, request.source
+            rows, (centred_y, centred_w), w, request.options, stabilize, request.match_r, request.tuning, request.source
         )
         return nuisances.attach_to(forest)
 
@@ -51,7 +52,7 @@ class GrownCausalForest(CorrectedForest, GrownScoredForest):
                 weights = observations.centred_w / self.treatment_variance(request.num_trees_for_weights)[request.rows]
             return observations.effects + weights * observations.residuals
 
-    def average_effect(self, request: AverageRequest) -> averages.Average:
+    def _average(self, request: AverageRequest) -> Average:
         observations = self._observations(request.scoring.rows)
         with np.errstate(all="ignore"):
             if request.target_sample == "overlap":
@@ -59,7 +60,7 @@ class GrownCausalForest(CorrectedForest, GrownScoredForest):
             if request.method == "TMLE":
                 return averages.by_tmle(observations, request.target_sample, self.match_r)
             if request.target_sample == "all":
-                return super().average_effect(request)
+                return super()._average(request)
             return averages.on_one_arm(observations, request.target_sample, self.match_r)
 
     def calibration(self, vcov_type: str) -> tuple[Array, regressions.Departures]:
@@ -71,9 +72,8 @@ class GrownCausalForest(CorrectedForest, GrownScoredForest):
 
     def _observations(self, rows: Any) -> Observations:
         per_row = self.centred_y, self.w, self.nuisances["w_hat"], self.predict(None)
-        return Observations(
-            *vars(self.rows.weighted(self.options, rows)).values(), *(values[rows] for values in per_row)
-        )
+        weighted = self.rows.weighted(self.options, rows)
+        return Observations(weighted.weights, weighted.clusters, *(values[rows] for values in per_row))
 
 
 def effect_rule(options: ForestOptions, stabilize: bool, weighted: bool, size_scale: float, y_scale: float) -> Any:

@@ -1,6 +1,7 @@
 """The causal survival forest (Cui et al. 2023)."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -36,9 +37,13 @@ class CausalSurvivalForest(BaseCausalSurvivalForest):
     def _grow(self, request: ForestRequest) -> "GrownCausalSurvivalForest":
         rows, options, match_r = TrainingRows.of(request), request.options, request.match_r
         nuisances = Nuisances(request, rows, replace(options.for_nuisance(), honesty_prune_leaves=True))
-        w = nuisances.centred("w")
+        w_hat = nuisances.regress("w")
+        w = request.columns["w"] - w_hat
         if request.source is None:
-            numerators, nuisances.found["y_hat"], events = pseudo_outcomes(request, rows, nuisances.found["w_hat"])
+            numerators, nuisances.found["y_hat"], outcomes, events = pseudo_outcomes(request, rows, w_hat)
+            y, w = nuisances.residuals({"y": outcomes, "w": request.columns["w"]})
+            if Departure.RESIDUAL_CONFOUNDING in nuisances.departures:
+                numerators = y * w
         else:
             (numerators, nuisances.found["y_hat"]), events = request.source.pseudo_outcomes(), request.columns["d"]
 
@@ -84,6 +89,11 @@ class CausalSurvivalForest(BaseCausalSurvivalForest):
 @dataclass(kw_only=True)
 class GrownCausalSurvivalForest(GrownScoredForest):
     numerators: Array
+
+    def _recentred(self, nuisances: dict[str, Array]) -> dict[str, Any]:
+        old_w = self.w - self.nuisances["w_hat"]
+        old_y = np.divide(self.numerators, old_w, out=np.zeros(len(old_w)), where=old_w != 0)
+        return {"numerators": (old_y + self.nuisances["y_hat"] - nuisances["y_hat"]) * (self.w - nuisances["w_hat"])}
 
     def scores(self, request: ScoreRequest) -> Array:
         effects, squares = self.predict(None), (self.w - self.nuisances["w_hat"]) ** 2

@@ -63,8 +63,12 @@ def _on_grid(forest: GrownSurvivalForest, block: slice, grid: Array) -> Array:
     return _curves(forest, block).take(np.searchsorted(forest.grid, grid, side="right"), axis=1)
 
 
-def pseudo_outcomes(request: ForestRequest, rows: TrainingRows, w_hat: Array) -> tuple[Array, Array, Array]:
-    """The pseudo-outcomes, `y_hat`, and the events once those who pass the horizon count as observed."""
+def pseudo_outcomes(request: ForestRequest, rows: TrainingRows, w_hat: Array) -> tuple[Array, Array, Array, Array]:
+    """The pseudo-outcomes, `y_hat`, the outcomes corrected for censoring, and the events.
+
+    A pseudo-outcome is (corrected outcome - y_hat)·(w - w_hat), in grf's order of operations. Those who pass the
+    horizon count as observed events.
+    """
     times, w, events = (request.columns[name] for name in "ywd")
     target = _Target(request.settings["target"] == "RMST", request.settings["horizon"])
     passed = times >= target.horizon if target.is_mean else times > target.horizon
@@ -109,11 +113,12 @@ def pseudo_outcomes(request: ForestRequest, rows: TrainingRows, w_hat: Array) ->
             integral = _sums(np.where(np.arange(ahead.shape[1]) <= last, hazards / uncensored * ahead, 0))
             own_ahead, own_chance = (np.take_along_axis(values, last, 1)[:, 0] for values in (ahead, uncensored))
             seen, centred_w = cut_events[block], (w - w_hat)[block]
-            observed = (seen * (outcomes[block] - y_hat) + (1 - seen) * own_ahead) * centred_w / own_chance
-            return np.array([observed - integral * centred_w, y_hat, own_chance])
+            observed = seen * (outcomes[block] - y_hat) + (1 - seen) * own_ahead
+            numerators = observed * centred_w / own_chance - integral * centred_w
+            return np.array([numerators, y_hat, y_hat + observed / own_chance - integral, own_chance])
 
     blocks = split_evenly(len(w), min(1000, _CURVE_VALUES_PER_BLOCK // len(grid)), options.num_threads)
-    numerators, y_hat, chances = np.concatenate(
+    numerators, y_hat, corrected, chances = np.concatenate(
         run_tasks(correct, blocks, options.num_threads, "Correcting for censoring"), axis=1
     )
     limit = _HEAVY_CENSORING[request.settings["target"]]
@@ -122,4 +127,4 @@ def pseudo_outcomes(request: ForestRequest, rows: TrainingRows, w_hat: Array) ->
             f"The chance of staying uncensored is below {limit} in {counted(rare)}. Consider an earlier horizon.",
             OverlapWarning,
         )
-    return require_votes(numerators, "survival curve", options.num_trees), y_hat, cut_events
+    return require_votes(numerators, "survival curve", options.num_trees), y_hat, corrected, cut_events

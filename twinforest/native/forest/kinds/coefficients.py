@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from twinforest.core.departures import Departure
 from twinforest.core.forest.multiple import BaseLMForest, BaseMultiArmCausalForest
 from twinforest.core.forest.request import ForestRequest
+from twinforest.core.results import Average
 from twinforest.core.typing import Array
 from twinforest.native.forest.fitted import GrownForest
 from twinforest.native.forest.kinds.regression import GROWING, Nuisances
@@ -18,6 +20,7 @@ from twinforest.native.forest.training import Recipe, TrainingRows
 from twinforest.native.forest.units import Units, coefficient_units, departures_of
 from twinforest.native.forest.variance import LEAST_SPREAD
 from twinforest.native.inference import averages
+from twinforest.native.scales import equalising_factors
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -26,8 +29,12 @@ class LMForest(BaseLMForest):
 
     def _grow(self, request: ForestRequest) -> GrownForest:
         nuisances = Nuisances(request, TrainingRows.of(request), request.options.for_nuisance())
-        y, w = _centred(nuisances, "y"), _centred(nuisances, "w")
-        return _grow(GrownForest, nuisances, y, w, request.settings["gradient_weights"])
+        y, w = nuisances.residuals({name: _with_means(nuisances, name) for name in "yw"})
+        gradient_weights = request.settings["gradient_weights"]
+        if gradient_weights is None:
+            # A regressor in small units has a large coefficient, which would choose every split.
+            gradient_weights = 1 / _equalisers(nuisances, w)
+        return _grow(GrownForest, nuisances, y, w, gradient_weights)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -37,12 +44,12 @@ class MultiArmCausalForest(BaseMultiArmCausalForest):
     def _grow(self, request: ForestRequest) -> GrownForest:
         rows, arms = TrainingRows.of(request), request.columns["w"]
         nuisances = Nuisances(request, rows, request.options.for_nuisance())
-        y = _centred(nuisances, "y")
+        outcomes = _with_means(nuisances, "y")
         w_hat = nuisances.estimate(
             "w_hat", lambda text: grow_probability_forest(rows, arms, nuisances.options, request.match_r, text)
         )
-        w = ((arms[:, None] == np.arange(w_hat.shape[1])) - w_hat)[:, 1:]
-        return _grow(GrownMultiArmForest, nuisances, y, w, np.ones(w.shape[1]), centred_y=y, arms=arms)
+        y, w = nuisances.residuals({"y": outcomes, "w": arms[:, None] == np.arange(w_hat.shape[1])})
+        return _grow(GrownMultiArmForest, nuisances, y, w[:, 1:], np.ones(w.shape[1] - 1), centred_y=y, arms=arms)
 
 
 @dataclass(kw_only=True)
@@ -58,19 +65,29 @@ class GrownMultiArmForest(GrownForest):
         balance = (1.0 * received[:, 1:] - received[:, :1]) / w_hat[received][:, None]
         return (effects + balance[:, None, :] * residuals[:, :, None]).reshape(len(rows), -1)
 
-    def average_effects(self, rows: Array) -> Array:
-        weighted = self.rows.weighted(self.options, rows)
-        return np.array([averages.of_scores(weighted, scores)[:2] for scores in self.scores(rows).T]).T
+    def average_effects(self, rows: Array, match_r: bool) -> list[Average]:
+        weighted, (forest, departures) = self.rows.weighted(self.options, rows), self.for_averages()
+        return [
+            averages.of_scores(weighted, scores, match_r).departing(*departures) for scores in forest.scores(rows).T
+        ]
 
 
-def _centred(nuisances: Nuisances, name: str) -> Array:
+def _with_means(nuisances: Nuisances, name: str) -> Array:
+    """A matrix of the data, whose means are now among the nuisances."""
     values, match_r = nuisances.request.columns[name], nuisances.request.match_r
-    means = nuisances.estimate(
+    nuisances.estimate(
         f"{name}_hat",
         lambda text: grow_multi_regression_forest(nuisances.rows, values, nuisances.options, match_r, text),
     )
-    nuisances.found[f"{name}_hat"] = means.reshape(values.shape)
-    return values - means.reshape(values.shape)
+    return values
+
+
+def _equalisers(nuisances: Nuisances, columns: Array) -> Array:
+    factors = None if nuisances.request.match_r else equalising_factors(columns, nuisances.rows.weights)
+    if factors is None:
+        return np.ones(columns.shape[1])
+    nuisances.departures.add(Departure.UNEQUAL_SCALES)
+    return factors
 
 
 def _grow(
@@ -86,7 +103,7 @@ def _grow(
     recipe = Recipe(
         coefficient_labels(gradient_weights, y.shape[1], len(y)),
         vector_rule(options.alpha, penalty, y.shape[1] * w.shape[1], num_balanced, options.min_node_size),
-        coefficient_statistics(summary.y, summary.w, weights),
+        coefficient_statistics(summary.y * _equalisers(nuisances, y), summary.w, weights),
         summary,
         weights,
         num_responses=y.shape[1] + w.shape[1],

@@ -30,7 +30,7 @@ class InstrumentalForest(BaseInstrumentalForest):
         rows, match_r = TrainingRows.of(request), request.match_r
         nuisance_options = replace(request.options.for_nuisance(), num_trees=min(500, request.options.num_trees))
         nuisances = Nuisances(request, rows, nuisance_options)
-        y, w, z = (nuisances.centred(name) for name in "ywz")
+        y, w, z = nuisances.centred("y", "w", "z")
         y_units, w_units = (Units(), Units()) if match_r else effect_units(y, w, rows.weights)
         blend = request.settings["reduced_form_weight"]
         # A blend of z and w means something only if the two keep their relative scale.

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from twinforest.core.confounding import find_correction
 from twinforest.core.departures import Departure
 from twinforest.core.forest.base import require_votes
 from twinforest.core.forest.options import ForestOptions, default_mtry
@@ -98,17 +99,44 @@ class Nuisances:
     rows: TrainingRows
     options: ForestOptions
     found: dict[str, Array] = field(default_factory=dict)
+    for_averages: dict[str, Array] | None = None
     departures: set[Departure] = field(default_factory=set)
 
-    def centred(self, name: str) -> Array:
-        """A column of the data, less its supplied or estimated mean."""
+    def centred(self, *names: str) -> list[Array]:
+        """Columns of the data, less their supplied or estimated means. The last is the treatment or instrument."""
+        values = {name: self.request.columns[name] for name in names}
+        for name in names:
+            self.regress(name)
+        return self.residuals(values)
+
+    def regress(self, name: str) -> Array:
+        """The supplied mean of a column, or else a regression forest's."""
         values, tuning = self.request.columns[name], self.request.tuning and Tuning(self.request.tuning.parameters)
-        return values - self.estimate(
+        return self.estimate(
             f"{name}_hat",
             lambda description: grow_regression_forest(
                 self.rows, values, self.options, self.request.match_r, description, tuning
             ),
         )
+
+    def residuals(self, values: dict[str, Array]) -> list[Array]:
+        """Each variable less the mean that was found for it, once any confounding that the means leave is removed.
+
+        The last variable is the treatment or instrument.
+        """
+        means = {name: self.found[f"{name}_hat"].reshape(values[name].shape) for name in values}
+        if not self.request.match_r:
+            estimated = [name for name in values if self.request.columns.get(f"{name}_hat") is None]
+            rows = self.rows.weighted(self.options, slice(None))
+            correction = find_correction(self.request.sample.X, rows, values, means, estimated, [*values][-1])
+            if correction is not None:
+                for_averages = correction.supplied | ({} if correction.is_large else correction.means)
+                self.for_averages = {f"{name}_hat": mean for name, mean in for_averages.items()} or None
+                if correction.is_large:
+                    means |= correction.means
+                    self.departures.add(Departure.RESIDUAL_CONFOUNDING)
+        self.found |= {f"{name}_hat": mean for name, mean in means.items()}
+        return [values[name] - means[name] for name in values]
 
     def estimate(self, name: str, grow: Any) -> Array:
         self.found[name] = self.request.columns.get(name)  # type: ignore[assignment]
@@ -120,4 +148,5 @@ class Nuisances:
 
     def attach_to(self, forest: Any) -> Any:
         forest.nuisances, forest.departures = self.found, tuple(sorted({*forest.departures, *self.departures}))
+        forest.nuisances_for_averages = self.for_averages
         return forest

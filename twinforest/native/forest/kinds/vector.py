@@ -19,6 +19,7 @@ from twinforest.native.forest.statistics import ROWS, WEIGHT
 from twinforest.native.forest.summaries.mean import MeanSummary
 from twinforest.native.forest.training import Recipe, TrainingRows
 from twinforest.native.forest.units import Units, common_units, departures_of, working_weights
+from twinforest.native.scales import equalising_factors
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -51,10 +52,11 @@ def grow_multi_regression_forest(
     summary = MeanSummary(y_units.apply(y))
     penalty = options.imbalance_penalty / weight_units.scale / y_units.scale / y_units.scale
     rule = vector_rule(options.alpha, penalty, y.shape[1])
-    recipe = Recipe(
-        FixedLabels(), rule, vector_statistics(summary.y, weights), summary, weights, num_responses=y.shape[1]
-    )
-    departures = departures_of(y_units, weight_units)
+    # The splits see the outcomes on one scale, while the leaves keep them as they are.
+    factors = None if match_r else equalising_factors(y, rows.weights)
+    labels = summary.y if factors is None else (summary.y - summary.y.mean(axis=0)) * factors
+    recipe = Recipe(FixedLabels(), rule, vector_statistics(labels, weights), summary, weights, num_responses=y.shape[1])
+    departures = (*departures_of(y_units, weight_units), *[Departure.UNEQUAL_SCALES] * (factors is not None))
     return GrownForest.grow(rows, recipe, options, description, source, estimate_units=y_units, departures=departures)
 
 
