@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from twinforest.native.partially_linear import PartiallyLinear
     from twinforest.native.random.r_random import RRandom
     from twinforest.native.storage.rds import read_rds
+    from twinforest.storage.data.reading import read_table
 
 __version__ = "0.1.0"
 
@@ -55,6 +56,7 @@ _HOMES = {
     "RRandom": "native.random.r_random",
     "rank_average_treatment_effect": "native.inference.ranking",
     "read_rds": "native.storage.rds",
+    "read_table": "storage.data.reading",
     "load": "core.storage.files",
     "merge_forests": "core.forest.merging",
     "Chi": "core.bart.options",

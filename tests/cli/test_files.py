@@ -1,5 +1,9 @@
+import zipfile
+
 import pandas as pd
+import pyreadstat
 import pytest
+import xlwt
 
 from twinforest import bridge
 
@@ -28,7 +32,56 @@ def two_sheets(table, path):
         table[:5].to_excel(book, sheet_name="notes", index=False)
 
 
+def old_excel(table, path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("trial")
+    sheet.write_merge(0, 0, 0, 6, "Trial results")
+    for row, values in enumerate([table.columns, *table.to_numpy()], start=2):
+        for column, value in enumerate(values):
+            if pd.notna(value):
+                sheet.write(row, column, value)
+    book.save(path)
+
+
+def zipped(table, path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("trial/data.csv", table.to_csv(index=False))
+        archive.writestr("__MACOSX/trial/._data.csv", bytes(50))
+
+
+def with_last_rows(save, **summaries):
+    def add_and_save(table, path):
+        rows = [
+            table.drop(columns="city").agg(how).round(3).to_dict() | {"city": label.strip("_")}
+            for label, how in summaries.items()
+        ]
+        save(pd.concat([table.astype(object), pd.DataFrame(rows)]), path)
+
+    return add_and_save
+
+
+def to_excel(table, path):
+    table.to_excel(path, index=False, engine="openpyxl")
+
+
 SAME_AS_CLEAN = {
+    "windows-1252.csv": edited(str, "cp1252"),
+    "utf-16.csv": edited(str, "utf-16"),
+    "unicode text.txt": saved(sep="\t", encoding="utf-16"),
+    "title.csv": edited(lambda text: "Trial results, wave 2\nExported:,5 March\n\n" + text),
+    "padded title.csv": edited(lambda text: "Trial results,,,,,,\n" + text),
+    "separator line.csv": edited(lambda text: "sep=;\n" + text.replace(",", ";")),
+    "totals.csv": with_last_rows(saved(), Total="sum"),
+    "unlabelled totals.csv": with_last_rows(saved(), _="sum"),
+    "totals and means.xlsx": with_last_rows(to_excel, Sum="sum", Average="mean"),
+    "data.csv.gz": saved(),
+    "data.csv.bz2": saved(),
+    "data.tsv.xz": saved(sep="\t"),
+    "data.zip": zipped,
+    "data.sav": lambda table, path: pyreadstat.write_sav(table, path),
+    "data.xpt": lambda table, path: pyreadstat.write_xport(table, path),
+    "data.xls": old_excel,
+    "data.xlsm": to_excel,
     "semicolons.csv": saved(sep=";"),
     "decimal commas.csv": saved(sep=";", decimal=","),
     "tabs.tsv": saved(sep="\t"),
@@ -56,9 +109,9 @@ SAME_AS_CLEAN = {
 }
 
 REFUSED = {
-    "latin.csv": (edited(str, "latin-1"), "is not UTF-8"),
-    "utf-16.csv": (edited(str, "utf-16"), "is not UTF-8"),
-    "title.csv": (edited(lambda text: "Trial results\n" + text), "no title above it"),
+    "stale totals.csv": (edited(lambda text: text + "1,2,3,4,Total,5,6\n"), "does not hold the sums"),
+    "open quote.csv": (edited(lambda text: text.replace(",Oslo", ',"Oslo', 2)), "quote"),
+    "text.csv.gz": (edited(str), "could not be read as a .gz file"),
     "truncated.csv": (edited(lambda text: text[:-14]), "Line 401"),
     "stray word.csv": (
         edited(lambda text: text.replace(",,", ",unknown,", 2)),

@@ -1,146 +1,164 @@
-"""From the options of `fit` and `compare` to data and an estimator."""
+"""From the options of `fit` and `compare` to the data of an analysis."""
 
-import inspect
-import os
-import re
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from twinforest import bridge, native
-from twinforest.bridge.runtime import R_PYTHON_VARIABLE
-from twinforest.cli.files import find_column, read_table, refuse_mixed_spellings
+from twinforest import bridge
+from twinforest.cli import columns as roles
+from twinforest.cli.methods import OPTIONS, chosen_r, fit_parameters
 from twinforest.core.messages import counted, quoted
-from twinforest.core.methods import METHODS
-
-# The option that fills each argument of `fit`.
-_OPTIONS = {"y": "outcome", "w": "treatment", "clusters": "cluster", "sample_weight": "weights"}
+from twinforest.core.results import AverageEffect
+from twinforest.storage.data.file import DataFile
 
 
 @dataclass(frozen=True)
 class Analysis:
     source: str
+    file: DataFile
     X: pd.DataFrame
-    columns: dict[str, pd.Series]
-    """By the argument of `fit` that takes them."""
+    columns: dict[str, Any]
+    """By the argument of `fit` that takes them. Each is a series, except that a propensity can be a number."""
     treated: Any
+    event: Any
+    """The value whose probability is the outcome, if its two values are labels or --event named one."""
+    ids: pd.Series | None
+    num_dropped: int
+
+    def fit_arguments(self, estimator: Any) -> dict[str, Any]:
+        arguments = {**self.columns, "treated": self.treated}
+        if self.event is None:
+            return arguments
+        if "event" in fit_parameters(estimator):
+            return {**arguments, "event": self.event}
+        outcome = self.columns["y"]
+        return {**arguments, "y": (outcome == self.event).astype(float).where(outcome.notna())}
+
+    def with_event(self, average: AverageEffect | None) -> AverageEffect | None:
+        return average if average is None or self.event is None else replace(average, event=self.event)
 
     @property
-    def fit_arguments(self) -> dict[str, Any]:
-        return {**self.columns, "treated": self.treated}
+    def gaps(self) -> dict[str, int]:
+        return {name: count for name, count in self.X.isna().sum().items() if count}
 
     def describe(self) -> dict[str, Any]:
-        roles = {_OPTIONS[argument]: column.name for argument, column in self.columns.items()}
-        return {"data": self.source, "rows": len(self.X), **roles, "covariates": list(self.X.columns)}
+        return {
+            "data": self.source,
+            "rows": len(self.X),
+            "dropped_rows": self.num_dropped,
+            **{OPTIONS[argument]: getattr(column, "name", column) for argument, column in self.columns.items()},
+            "event": self.event,
+            "covariates": list(self.X.columns),
+            "gaps": self.gaps,
+        }
 
     def headline(self) -> str:
         parts = [counted(len(self.X)), counted(self.X.shape[1], "covariate")]
         if "clusters" in self.columns:
             parts.append(counted(self.columns["clusters"].nunique(), "cluster"))
-        effect = f"effect of {self.columns['w'].name} on {self.columns['y'].name}"
-        return f"{self.source}: {effect} ({', '.join(parts)})"
+        if self.num_dropped:
+            parts.append(f"{counted(self.num_dropped)} with missing values dropped")
+        outcome = self.columns["y"].name
+        outcome = outcome if self.event is None else f"the probability that {outcome} is {self.event!r}"
+        return f"{self.source}: effect of {self.columns['w'].name} on {outcome} ({', '.join(parts)})"
+
+    def covariates_line(self) -> str:
+        gaps = self.gaps
+        return "Covariates: " + ", ".join(
+            f"{name} ({gaps[name]:,} missing)" if name in gaps else name for name in self.X
+        )
 
     @contextmanager
     def messages_in_own_terms(self) -> Iterator[None]:
-        """Let the library's errors speak of options and columns instead of arguments."""
+        """Let the library's errors name the options and columns that filled its arguments."""
         try:
             yield
         except ValueError as error:
-            message = str(error)
-            for argument, column in self.columns.items():
-                if message.startswith(f"{argument} "):
-                    message = f"--{_OPTIONS[argument]} {column.name!r}{message.removeprefix(argument)}"
-            message = re.sub(r"\btreated=", "--treated ", message).replace("target_sample=", "--target-sample ")
-            message = message.replace("make it categorical", "list it after --categorical")
-            raise ValueError(message.replace("Leave it out,", "Leave it out with --covariates,")) from error
+            argument, _, rest = str(error).partition(" ")
+            if argument not in self.columns:
+                raise
+            column = self.columns[argument]
+            raise ValueError(f"--{OPTIONS[argument]} {getattr(column, 'name', column)!r} {rest}") from error
 
 
-def chosen_r(arguments: Namespace) -> bridge.R:
-    if arguments.r_home:
-        return bridge.R(home=arguments.r_home, python=os.environ.get(R_PYTHON_VARIABLE) or None)
-    return bridge.R(grf_version=arguments.grf_version) if arguments.grf_version else bridge.R.from_environment()
-
-
-def load_analysis(arguments: Namespace) -> Analysis:
-    names = {argument: getattr(arguments, option) for argument, option in _OPTIONS.items()}
+def load_analysis(arguments: Namespace, estimator: Any) -> Analysis:
+    names = {argument: getattr(arguments, OPTIONS[argument]) for argument in ("y", "w", "clusters", "sample_weight")}
     if arguments.example:
         example = bridge.load_example(arguments.example, chosen_r(arguments))
-        table, offered = example.table, example.covariates
+        data, offered = DataFile(example.table), example.covariates
         defaults = {"y": example.outcome, "w": example.treatment, "clusters": example.cluster}
         names = {argument: name or defaults.get(argument) for argument, name in names.items()}
     elif names["y"] is None or names["w"] is None:
         raise ValueError("A data file needs --outcome and --treatment to name its columns.")
     else:
-        table = read_table(arguments.file, arguments.table)
-        offered = list(table.columns)
+        data = roles.open_data(arguments)
+        offered = list(data.table.columns)
 
-    roles = {argument: find_column(table, name, f"--{_OPTIONS[argument]}") for argument, name in names.items() if name}
-    if len(set(roles.values())) < len(roles):
-        raise ValueError(f"One column cannot have two roles, but they are {quoted(roles.values())}.")
-    wanted = arguments.covariates or [name for name in offered if name not in roles.values()]
-    covariates = _find_columns(table, wanted, "--covariates")
-    if leaked := [name for name in covariates if name in (roles["y"], roles["w"])]:
-        raise ValueError(f"--covariates includes {quoted(leaked)}, which is the outcome or the treatment.")
-    categorical = _find_columns(table[covariates], arguments.categorical, "--categorical")
-    X = table[covariates].astype(dict.fromkeys(categorical, "category"))
-    refuse_mixed_spellings(X, X.columns.unique())
-    columns = {argument: table[name] for argument, name in roles.items()}
+    columns = _role_columns(data, {argument: name for argument, name in names.items() if name}, arguments.propensity)
+    for argument in columns.keys() - fit_parameters(estimator):
+        raise ValueError(f"--method {arguments.method} cannot use --{OPTIONS[argument]}.")
+    ids = None if arguments.id is None else data.text(roles.find_column(data.table, arguments.id, "--id"))
+    taken = [column.name for column in (*columns.values(), ids) if isinstance(column, pd.Series)]
+    X = _covariates(data, arguments, [name for name in offered if name not in taken], taken[:2])
+
+    kept = _complete_rows(X, columns, estimator) if arguments.drop_missing else slice(None)
+    columns = {name: column[kept] if isinstance(column, pd.Series) else column for name, column in columns.items()}
     return Analysis(
-        arguments.example or arguments.file.name, X, columns, _treated_value(arguments.treated, columns["w"])
+        arguments.example or arguments.file.name,
+        data,
+        X[kept],
+        columns,
+        roles.choose_treated(data, columns["w"], arguments.treated),
+        roles.choose_event(data, columns["y"], arguments.event),
+        None if ids is None else ids[kept],
+        len(X) - len(columns["y"]),
     )
 
 
-def build_estimator(arguments: Namespace, analysis: Analysis) -> Any:
-    estimator = getattr(native, METHODS[arguments.method])()
-    offered = estimator.get_params()
-    spellings = {
-        "seed": (arguments.seed, ["seed"]),
-        "num-trees": (arguments.num_trees, ["num_trees", "n_trees"]),
-        "threads": (arguments.threads, ["num_threads", "n_threads"]),
-        "match-r": (arguments.match_r or None, ["match_r"]),
+def _role_columns(data: DataFile, names: dict[str, str], propensity: str | None) -> dict[str, Any]:
+    def treatment(name: str) -> pd.Series:
+        is_labelled = isinstance(data.table[name].dtype, pd.CategoricalDtype)
+        return data.table[name] if is_labelled else data.numbers(name)
+
+    readers = {"y": lambda name: roles.read_outcome(data, name), "w": treatment, "clusters": data.labels}
+    columns = {
+        argument: readers.get(argument, data.numbers)(roles.find_column(data.table, name, f"--{OPTIONS[argument]}"))
+        for argument, name in names.items()
     }
-    for option, (value, names) in spellings.items():
-        if value is not None and (option != "seed" or "seed" in offered):  # A method without chance needs none.
-            name = next((name for name in names if name in offered), None)
-            if name is None:
-                raise ValueError(f"--method {arguments.method} has no use for --{option}.")
-            estimator.set_params(**{name: value})
-    for argument in analysis.columns.keys() - inspect.signature(estimator.fit).parameters.keys():
-        raise ValueError(f"--method {arguments.method} cannot use --{_OPTIONS[argument]}.")
-    return estimator.set_params(**dict(arguments.set))
+    if propensity is not None:
+        columns["w_hat"] = roles.read_propensity(data, propensity)
+    used = [column.name for column in columns.values() if isinstance(column, pd.Series)]
+    if len(set(used)) < len(used):
+        raise ValueError(f"One column cannot have two roles, but they are {quoted(used)}.")
+    return columns
 
 
-def average_options(arguments: Namespace, estimator: Any) -> dict[str, str]:
-    if arguments.target_sample is None:
-        return {}
-    if not hasattr(estimator, "average_treatment_effect"):
-        raise ValueError(f"--method {arguments.method} has no use for --target-sample.")
-    return {"target_sample": arguments.target_sample}
+def _covariates(
+    data: DataFile, arguments: Namespace, others: list[str], outcome_and_treatment: list[str]
+) -> pd.DataFrame:
+    """`others` are the columns without a role."""
+    excluded = roles.find_columns(data.table.loc[:, ~data.table.columns.duplicated()], arguments.exclude, "--exclude")
+    wanted = roles.find_columns(data.table, arguments.covariates, "--covariates") if arguments.covariates else others
+    names = roles.find_columns(data.table, [name for name in wanted if name not in excluded], "--covariates")
+    if leaked := [name for name in names if name in outcome_and_treatment]:
+        raise ValueError(f"--covariates includes {quoted(leaked)}, which is the outcome or the treatment.")
+    X = data.table[names]
+    categorical = roles.find_columns(X, arguments.categorical, "--categorical")
+    X = X.assign(**{name: data.labels(name).astype("category") for name in categorical})
+    roles.refuse_mixed_spellings(X)
+    if not (arguments.covariates or arguments.example):
+        roles.refuse_identifiers(X)
+    return X
 
 
-def prepare_folder(folder: Path | None) -> None:
-    """Fail before the fit, not after it."""
-    if folder is not None:
-        folder.mkdir(parents=True, exist_ok=True)
-        if not os.access(folder, os.W_OK):
-            raise ValueError(f"--out {str(folder)!r} is not writable.")
-
-
-def _find_columns(table: pd.DataFrame, names: list[str], option: str) -> list[str]:
-    """Names may also come as one list with commas."""
-    parts = [part for name in names for part in ([name] if name in table.columns else name.split(",")) if part]
-    return [find_column(table, part, option) for part in parts]
-
-
-def _treated_value(text: str | None, treatment: pd.Series) -> Any:
-    if text is None:
-        return None
-    for value in treatment.dropna().unique().tolist():
-        if text.strip().casefold() in (str(value).casefold(), str(value).removesuffix(".0")):
-            return value
-    return text
+def _complete_rows(X: pd.DataFrame, columns: dict[str, Any], estimator: Any) -> Any:
+    """A mask of the rows that the method can use. A forest can use those with gaps in their covariates."""
+    needed = [column for column in columns.values() if isinstance(column, pd.Series)]
+    missing = pd.concat(needed if estimator._accepts_missing else [*needed, X], axis=1).isna()
+    if missing.any(axis=1).all():
+        raise ValueError(f"--drop-missing leaves no rows. The most gaps are in {missing.sum().idxmax()!r}.")
+    return ~missing.any(axis=1).to_numpy()

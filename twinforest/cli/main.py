@@ -1,7 +1,9 @@
 """The entry point. Exit status: 0 fine, 1 a check disagreed, 2 bad input or no working R, 130 interrupted."""
 
 import importlib
+import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -12,10 +14,23 @@ from twinforest.cli.terminal import printable
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+# The library's advice, as it applies to a command.
+_ADVICE = {
+    "match_r=True": "--match-r",
+    'method="posterior"': "--average-method posterior",
+    "Pass w_hat=": "Pass --propensity",
+    "make it categorical": "list it after --categorical",
+    "Leave it out,": "Leave it out with --exclude,",
+    "Leave one out,": "Leave one out with --exclude,",
+    "Remove those rows or": "Leave those rows out with --drop-missing, or",
+    "or remove those rows,": "or leave those rows out with --drop-missing,",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A terminal may not have the letters of a column's name.
     try:
         # Imported only now, so that --help and mistyped options answer at once.
         from twinforest.bridge.errors import BridgeError
@@ -23,25 +38,34 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = importlib.import_module(f"twinforest.cli.commands.{arguments.command}")
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = _warning_printer()
+                arguments.warnings = []
+                warnings.simplefilter("always", UserWarning)
+                warnings.showwarning = _warning_printer(arguments.warnings)
                 return command.run(arguments)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # The reader, such as head, has left.
             return 0
         except (ValueError, OSError, MemoryError, BridgeError) as error:
-            print(f"twinforest: error: {printable(str(error))}", file=sys.stderr)
+            print(f"twinforest: error: {printable(_in_own_terms(str(error)))}", file=sys.stderr)
             return BAD_INPUT
     except KeyboardInterrupt:
         print("twinforest: interrupted.", file=sys.stderr)
         return INTERRUPTED
 
 
-def _warning_printer() -> Any:
-    shown = set()
+def _in_own_terms(message: str) -> str:
+    for advice, replacement in _ADVICE.items():
+        message = message.replace(advice, replacement)
+    keywords = r"\b(treated|event|target_sample|table|encoding|decimal)=(?=(\w|['\"])?)"
+    return re.sub(keywords, lambda found: f"--{found[1].replace('_', '-')}{' ' if found[2] else ''}", message)
+
+
+def _warning_printer(shown: list[str]) -> Any:
+    """Prints each warning once, and adds it to `shown` for the command's files."""
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if str(message) not in shown:
-            shown.add(str(message))
-            print(f"twinforest: warning: {printable(str(message))}", file=sys.stderr)
+        if (text := _in_own_terms(str(message))) not in shown:
+            shown.append(text)
+            print(f"twinforest: warning: {printable(text)}", file=sys.stderr)
 
     return show

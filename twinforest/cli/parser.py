@@ -29,7 +29,8 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("file", type=Path, metavar="FILE")
     predict.add_argument("--level", type=float, default=0.95)
     predict.add_argument("--out", type=Path, metavar="CSV", help="default: print it")
-    _add_table_option(predict)
+    predict.add_argument("--propensity", metavar="E", help="a column or a number, if BART was fitted with one")
+    _add_file_options(predict)
 
     study = _command(commands, "study", "run or resume the simulation study that a TOML file describes")
     study.add_argument("file", type=Path, metavar="FILE.toml")
@@ -60,17 +61,20 @@ def _command(commands: Any, name: str, purpose: str) -> argparse.ArgumentParser:
 
 def _add_analysis_options(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("file", nargs="?", type=Path, metavar="FILE", help="CSV, TSV, Parquet, Stata, Excel or R data")
+    source.add_argument("file", nargs="?", type=Path, metavar="FILE", help="CSV, Excel, Parquet, Stata, SPSS, SAS or R")
     source.add_argument("--example", metavar="NAME", help="schoolrct or attentionrct, read from R's grf")
     columns = parser.add_argument_group("columns")
     columns.add_argument("--outcome", metavar="Y")
     columns.add_argument("--treatment", metavar="W")
     columns.add_argument("--covariates", nargs="+", metavar="X", help="default: all other columns")
+    columns.add_argument("--exclude", nargs="+", default=[], metavar="X", help="columns that are not covariates")
     columns.add_argument("--cluster", metavar="C")
-    columns.add_argument("--weights", metavar="COLUMN", help="sample weights")
+    columns.add_argument("--weights", metavar="COLUMN", help="sampling weights")
+    columns.add_argument("--propensity", metavar="E", help="the known chance of treatment: a column or a number")
     columns.add_argument("--treated", metavar="VALUE", help="the treated value of a two-valued treatment")
+    columns.add_argument("--event", metavar="VALUE", help="the value of a two-valued outcome whose chance is modelled")
     columns.add_argument("--categorical", nargs="+", default=[], metavar="X", help="covariates to use as categories")
-    _add_table_option(columns)
+    _add_file_options(parser)
     model = parser.add_argument_group("model")
     model.add_argument("--method", choices=list(METHODS), default="forest")
     model.add_argument("--seed", type=int, metavar="N", help="default: a fresh one, which is printed")
@@ -78,6 +82,8 @@ def _add_analysis_options(parser: argparse.ArgumentParser) -> None:
     model.add_argument("--threads", type=int, metavar="N", help="default: all cores")
     model.add_argument("--match-r", action="store_true", help="give R's numbers even where R is wrong")
     model.add_argument("--target-sample", choices=["all", "treated", "control", "overlap"], help="default: all")
+    averages = ["AIPW", "TMLE", "posterior", "jackknife"]
+    model.add_argument("--average-method", choices=averages, help="default: AIPW, which is doubly robust")
     _add_settings_option(model, "--set", "any setting of the estimator, such as min_node_size=10")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write the results to this folder")
     _add_r_options(parser)
@@ -89,8 +95,14 @@ def _add_worker_options(parser: argparse.ArgumentParser) -> None:
     where.add_argument("--dask", metavar="ADDRESS", help="run on the Dask cluster whose scheduler has this address")
 
 
-def _add_table_option(parser: Any) -> None:
-    parser.add_argument("--table", metavar="NAME", help="the sheet or data frame, in a file that holds several")
+def _add_file_options(parser: argparse.ArgumentParser) -> None:
+    file = parser.add_argument_group("file")
+    file.add_argument("--id", metavar="COLUMN", help="carry this column into the results, and not into the model")
+    file.add_argument("--drop-missing", action="store_true", help="leave out the rows whose gaps the method cannot use")
+    file.add_argument("--table", metavar="NAME", help="the sheet or data frame, in a file that holds several")
+    file.add_argument("--encoding", metavar="NAME", help="default: whichever of UTF-8, UTF-16 and Windows-1252 fits")
+    file.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="default: what the numbers show")
+    file.add_argument("--no-value-labels", dest="value_labels", action="store_false", help="use the codes behind them")
 
 
 def _add_settings_option(parser: Any, name: str, purpose: str) -> None:

@@ -2,16 +2,22 @@
 
 from typing import Any
 
+import numpy as np
+
 from twinforest import plots
+from twinforest.cli.analysis import Analysis
+from twinforest.cli.methods import accepts_propensity
 from twinforest.core.figures import panels
 from twinforest.core.page import Page
+from twinforest.core.results import AverageEffect
 from twinforest.core.summary import Summary
 
 _COVARIATES_SHOWN = 6
 
 
-def fit_page(fit: Any, summary: Summary, title: str) -> Page:
-    page = Page(title).text("\n".join([summary.title, *summary.lines]))
+def fit_page(fit: Any, summary: Summary, analysis: Analysis, average: AverageEffect | None) -> Page:
+    page = Page(analysis.headline()).text(str(average or "This method gives no average effect."))
+    page.text("\n".join([summary.title, analysis.covariates_line(), *summary.lines]))
     for heading, table in summary.tables.items():
         page.heading(heading).table(table)
 
@@ -34,6 +40,8 @@ def fit_page(fit: Any, summary: Summary, title: str) -> Page:
         :_COVARIATES_SHOWN
     ]
     figure, axes = panels(len(names), sharey=True)
+    # A supplied propensity is one of BART's covariates, so it is held at its median too.
+    held = {"w_hat": np.median(fit.w_hat_)} if "w_hat" in analysis.columns and accepts_propensity(fit) else {}
     for name, ax in zip(names, axes, strict=True):
-        plots.effects(fit, name, ax=ax)
+        plots.effects(fit, name, ax=ax, **held)
     return page.figure(figure, "The effect along each covariate, with the others at their median or commonest level.")

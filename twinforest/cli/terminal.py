@@ -1,5 +1,6 @@
 """Printing results, with the user's text shown as it is and never read as markup or control codes."""
 
+import datetime
 import json
 import math
 import re
@@ -50,5 +51,7 @@ def _plain(value: Any) -> Any:
         return {str(name): _plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, datetime.date):
+        return value.isoformat()
     value = value.item() if hasattr(value, "item") else value
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from twinforest.core import settings
 from twinforest.core.departures import Departure
 from twinforest.core.typing import Table, Vector
 from twinforest.validation.quantities import Readings, read_quantities, rounding_caveat
+from twinforest.validation.reading import Reading
 from twinforest.validation.timing import stopwatch
 from twinforest.validation.twins import r_twin
 
@@ -42,6 +43,19 @@ class Comparison:
     departures: tuple[Departure, ...] = ()
     table_without_departures: pd.DataFrame | None = None
     """The same comparison under `match_r=True`, made when the sides differ and a departure applied."""
+    reading: Reading | None = None
+    """How R came by the data, if that was in a file."""
+
+    def after(self, reading: Reading) -> "Comparison":
+        """With the comparison of the data as the first row of the tables, if R read the file itself."""
+        if reading.agrees is None:
+            return replace(self, reading=reading)
+        first = pd.DataFrame([[reading.largest_difference, 0.0, reading.agrees]], ["data"], self.table.columns)
+        table, without_departures = (
+            None if each is None else pd.concat([first, each]).rename_axis("quantity")
+            for each in (self.table, self.table_without_departures)
+        )
+        return replace(self, table=table, table_without_departures=without_departures, reading=reading)
 
     @property
     def agrees(self) -> bool:
@@ -67,6 +81,7 @@ class Comparison:
         else:
             lines = [f"Disagree: the first difference is in the {self.first_difference}."]
             lines += filter(None, [rounding_caveat(self.ours.fit)])
+        lines += [] if self.reading is None else [self.reading.note]
         lines += [f"Departure {departure!r}: {departure.explanation}" for departure in self.departures]
         if self.explained_by_departures:
             lines.append("That explains the difference: with match_r=True the two sides agree.")

@@ -7,44 +7,55 @@ from typing import Any
 import pandas as pd
 
 from twinforest import bridge
-from twinforest.cli.analysis import average_options, build_estimator, chosen_r, load_analysis, prepare_folder
+from twinforest.cli.analysis import Analysis, load_analysis
+from twinforest.cli.columns import with_row_labels
+from twinforest.cli.methods import average_options, build_estimator, chosen_r
+from twinforest.cli.outputs import prepare_folder
 from twinforest.cli.terminal import print_table, print_text, to_json
-from twinforest.core.export import write_csv, write_text
+from twinforest.core.export import replacing_together, write_csv, write_text
 from twinforest.validation.comparison import Comparison, Side, compare
+from twinforest.validation.reading import compare_reading
 from twinforest.validation.twins import r_twin
 
 DISAGREED = 1
+RESULT, EFFECTS, REPORT = FILES = "comparison.json", "comparison.csv", "comparison.html"
 
 
 def run(arguments: Namespace) -> int:
-    analysis = load_analysis(arguments)
-    estimator = build_estimator(arguments, analysis)
-    r = chosen_r(arguments)
-    reference = r_twin(estimator, **{"r": r, **dict(arguments.r_set)})
-    prepare_folder(arguments.out)
+    estimator, r = build_estimator(arguments), chosen_r(arguments)
+    options, reference = average_options(arguments, estimator), r_twin(estimator, **{"r": r, **dict(arguments.r_set)})
+    analysis = load_analysis(arguments, estimator)
+    prepare_folder(arguments.out, FILES, [arguments.file])
+    used = [*analysis.X.columns, *(each.name for each in analysis.columns.values() if isinstance(each, pd.Series))]
+    labels = [
+        *analysis.X.select_dtypes("category"),
+        *([analysis.columns["clusters"].name] if arguments.cluster else []),
+    ]
+    reading = arguments.file and compare_reading(arguments.file, analysis.file, used, labels, r)
     with analysis.messages_in_own_terms():
-        comparison = compare(
-            estimator,
-            analysis.X,
-            reference=reference,
-            average_options=average_options(arguments, estimator),
-            **analysis.fit_arguments,
-        )
+        data = analysis.fit_arguments(estimator)
+        comparison = compare(estimator, analysis.X, reference=reference, average_options=options, **data)
+    comparison = comparison.after(reading) if reading else comparison
 
     result = {
         **analysis.describe(),
         "method": arguments.method,
         "versions": bridge.versions(r),
         **_describe(comparison),
+        "warnings": arguments.warnings,
     }
     if arguments.out:
-        write_text(to_json(result) + "\n", arguments.out / "comparison.json")
-        write_csv(_effects_side_by_side(comparison), arguments.out / "comparison.csv")
-        comparison.to_html(arguments.out / "comparison.html", analysis.headline(), ("twinforest", "R"))
+        from twinforest.validation.reports import comparison_page
+
+        page = comparison_page(comparison, analysis.headline(), ("twinforest", "R")).warnings(arguments.warnings)
+        with replacing_together(arguments.out) as folder:
+            write_text(to_json(result) + "\n", folder / RESULT)
+            write_csv(_effects_side_by_side(comparison, analysis), folder / EFFECTS)
+            page.save(folder / REPORT)
     if arguments.json:
         print(to_json(result))
     else:
-        print_text(analysis.headline())
+        print_text(f"{analysis.headline()}\n{analysis.covariates_line()}")
         _print_comparison(result, comparison)
     return 0 if comparison.agrees else DISAGREED
 
@@ -67,14 +78,14 @@ def _describe(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def _effects_side_by_side(comparison: Comparison) -> pd.DataFrame:
+def _effects_side_by_side(comparison: Comparison, analysis: Analysis) -> pd.DataFrame:
     columns = {
         f"{label}_{name}": side.readings.quantities[name].values
         for name in ("effects", "variances")
         for label, side in (("native", comparison.ours), ("r", comparison.reference))
         if name in side.readings.quantities
     }
-    return pd.DataFrame(columns).rename_axis("row").reset_index()
+    return with_row_labels(pd.DataFrame(columns, analysis.X.index), analysis.ids)
 
 
 def _print_comparison(result: dict[str, Any], comparison: Comparison) -> None:

@@ -4,31 +4,29 @@ from argparse import Namespace
 from dataclasses import asdict
 from typing import Any
 
-from twinforest.cli.analysis import Analysis, average_options, build_estimator, load_analysis, prepare_folder
+from twinforest.cli.analysis import Analysis, load_analysis
+from twinforest.cli.columns import with_row_labels
+from twinforest.cli.methods import average_options, build_estimator
+from twinforest.cli.outputs import prepare_folder
 from twinforest.cli.terminal import print_table, print_text, to_json
-from twinforest.core.export import write_csv, write_text
+from twinforest.core.export import replacing_together, write_csv, write_text
 from twinforest.core.results import AverageEffect
 from twinforest.core.summary import QUANTILES, summarise
 
+MODEL, EFFECTS, SUMMARY, REPORT = FILES = "model.twinforest", "effects.csv", "summary.json", "report.html"
 _MOST_IMPORTANT_SHOWN = 5
 
 
 def run(arguments: Namespace) -> int:
-    analysis = load_analysis(arguments)
-    estimator = build_estimator(arguments, analysis)
+    estimator = build_estimator(arguments)
     options = average_options(arguments, estimator)
-    prepare_folder(arguments.out)
+    analysis = load_analysis(arguments, estimator)
+    prepare_folder(arguments.out, FILES, [arguments.file])
     with analysis.messages_in_own_terms():
-        estimator.fit(analysis.X, **analysis.fit_arguments)
-        # Each result is written as soon as it exists, so that a later one that cannot be had does not lose it.
-        if arguments.out:
-            estimator.save(arguments.out / "model.twinforest")
+        estimator.fit(analysis.X, **analysis.fit_arguments(estimator))
         effects = estimator.estimate()
-        if arguments.out:
-            write_csv(effects.rename_axis("row").reset_index(), arguments.out / "effects.csv")
-        average = (
-            estimator.average_treatment_effect(**options) if hasattr(estimator, "average_treatment_effect") else None
-        )
+        has_average = hasattr(estimator, "average_treatment_effect")
+        average = analysis.with_event(estimator.average_treatment_effect(**options) if has_average else None)
 
     has_importance = hasattr(estimator, "variable_importance")
     result = {
@@ -41,12 +39,18 @@ def run(arguments: Namespace) -> int:
         if has_importance
         else {},
         "departures": estimator.departures_ if average is None else average.departures,
+        "warnings": arguments.warnings,
     }
     if arguments.out:
         from twinforest.cli.report import fit_page
 
-        write_text(to_json(result) + "\n", arguments.out / "summary.json")
-        fit_page(estimator, summarise(estimator, **options), analysis.headline()).save(arguments.out / "report.html")
+        # The page is drawn first, so that a warning which that raises reaches both files.
+        page = fit_page(estimator, summarise(estimator, **options), analysis, average).warnings(arguments.warnings)
+        with replacing_together(arguments.out) as folder:
+            estimator.save(folder / MODEL)
+            write_csv(with_row_labels(effects, analysis.ids), folder / EFFECTS)
+            write_text(to_json(result) + "\n", folder / SUMMARY)
+            page.save(folder / REPORT)
     if arguments.json:
         print(to_json(result))
     else:
@@ -56,11 +60,11 @@ def run(arguments: Namespace) -> int:
 
 def _print_result(result: dict[str, Any], analysis: Analysis, average: AverageEffect | None) -> None:
     print_text(analysis.headline())
-    print_text(f"Covariates: {', '.join(result['covariates'])}")
+    print_text(analysis.covariates_line())
     print_text(f"Method: {result['method']}" + ("" if result["seed"] is None else f", seed {result['seed']}"))
     print_text(f"\n{average or 'This method gives no average effect.'}\n")
     print_table(["", *result["effect_quantiles"]], [["per-row effects", *result["effect_quantiles"].values()]])
     if result["variable_importance"]:
         print_table(["covariate", "importance"], list(result["variable_importance"].items())[:_MOST_IMPORTANT_SHOWN])
     for departure in result["departures"]:
-        print_text(f"Departure from R, {departure!r}: {departure.explanation}")
+        print_text(departure.notice)

@@ -2,57 +2,87 @@
 
 import sys
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import twinforest
-from twinforest.cli.files import find_column, read_table
+from twinforest.cli.columns import find_column, open_data, read_propensity, with_row_labels
+from twinforest.cli.commands.fit import MODEL
+from twinforest.cli.methods import accepts_propensity
+from twinforest.cli.outputs import refuse_overwriting
 from twinforest.cli.terminal import to_json
-from twinforest.core.covariates import Column
+from twinforest.core.covariates import Column, Schema
 from twinforest.core.export import spreadsheet_safe, write_csv
-from twinforest.core.messages import NotAvailable
+from twinforest.core.messages import NotAvailable, counted, warn
+from twinforest.storage.data.file import DataFile
 
 
 def run(arguments: Namespace) -> int:
-    model = _open(arguments.model)
-    table, schema = read_table(arguments.file, arguments.table), model._sample.schema
-    if schema.named:
-        found = {
-            column.name: _with_fitted_labels(table[find_column(table, column.name, "The model's covariate")], column)
-            for column in schema.columns
-        }
-        table = pd.DataFrame(found)
-    results = _results(model, table, arguments.level).rename_axis("row").reset_index()
+    path = arguments.model / MODEL if arguments.model.is_dir() else arguments.model
+    refuse_overwriting([arguments.out] if arguments.out else [], [path, arguments.file])
+    model = twinforest.read_rds(path) if path.suffix.lower() == ".rds" else twinforest.load(path)
+    data = open_data(arguments)
+    ids = None if arguments.id is None else data.text(find_column(data.table, arguments.id, "--id"))
+    table, w_hat = _covariates(data, model._sample.schema, ids), None
+    if arguments.propensity is not None:
+        if not accepts_propensity(model):
+            raise ValueError(f"A {type(model).__name__} has no use for --propensity when it predicts.")
+        w_hat = pd.Series(read_propensity(data, arguments.propensity), table.index)
+
+    is_kept = np.ones(len(table), bool)
+    if arguments.drop_missing:
+        is_kept &= (model._accepts_missing | table.notna().all(axis=1).to_numpy()) & np.asarray(
+            w_hat is None or w_hat.notna()
+        )
+    if num_dropped := int(np.count_nonzero(~is_kept)):
+        warn(f"{counted(num_dropped)} with missing values dropped.", UserWarning)
+    options = {} if w_hat is None else {"w_hat": w_hat[is_kept]}
+    results = with_row_labels(
+        _results(model, table[is_kept], arguments.level, options), None if ids is None else ids[is_kept]
+    )
     if arguments.out:
         write_csv(results, arguments.out)
     if arguments.json:
-        print(to_json({"rows": results.to_dict("records")}))
+        print(
+            to_json({"rows": results.to_dict("records"), "dropped_rows": num_dropped, "warnings": arguments.warnings})
+        )
     elif not arguments.out:
         spreadsheet_safe(results).to_csv(sys.stdout, index=False)
     return 0
 
 
-def _open(path: Path) -> Any:
-    path = path / "model.twinforest" if path.is_dir() else path
-    return twinforest.read_rds(path) if path.suffix.lower() == ".rds" else twinforest.load(path)
-
-
-def _with_fitted_labels(values: pd.Series, column: Column) -> pd.Series:
-    """A few rows of a text column can all look like numbers, and then come back from the file as numbers."""
-    if column.levels is None:
-        return values
-    by_text = {str(level).removesuffix(".0"): level for level in column.levels}
-    return values.astype(object).map(
-        lambda value: value if value in column.levels else by_text.get(str(value).removesuffix(".0"), value),
-        na_action="ignore",
+def _covariates(data: DataFile, schema: Schema, ids: pd.Series | None) -> pd.DataFrame:
+    if not schema.named:
+        table = data.without_value_labels().table
+        return table if ids is None else table.drop(columns=ids.name)
+    names = [find_column(data.table, column.name, "The model's covariate") for column in schema.columns]
+    return pd.DataFrame(
+        {column.name: _as_in_the_fit(data, name, column) for name, column in zip(names, schema.columns, strict=True)}
     )
 
 
-def _results(model: Any, table: pd.DataFrame, level: float) -> pd.DataFrame:
+def _as_in_the_fit(data: DataFile, name: str, column: Column) -> pd.Series:
+    """A few rows do not show a column's type: labels can all look like numbers, dates or truth values."""
+    if column.levels is None:
+        return data.numbers(name)
+    by_text = {str(level).removesuffix(".0"): level for level in column.levels}
+    by_text |= {str(level): level for level in column.levels}
+    written = (
+        data.text(name)
+        .astype(object)
+        .map(
+            lambda value: by_text.get(str(value), by_text.get(str(value).removesuffix(".0"), value)), na_action="ignore"
+        )
+    )
+    readings = (written, data.table[name], data.numbers(name))
+    return next((values for values in readings if values.dropna().astype(object).isin(column.levels).all()), written)
+
+
+def _results(model: Any, table: pd.DataFrame, level: float, options: dict[str, Any]) -> pd.DataFrame:
     try:
-        results = model.estimate(table, level=level) if hasattr(model, "estimate") else None
+        results = model.estimate(table, level=level, **options) if hasattr(model, "estimate") else None
     except NotAvailable:
         results = None
     if results is None:

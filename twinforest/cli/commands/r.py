@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from twinforest import bridge
-from twinforest.cli.analysis import chosen_r
+from twinforest.cli.methods import chosen_r
 from twinforest.cli.terminal import print_text, to_json
 
 

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
-from twinforest.cli.analysis import prepare_folder
 from twinforest.cli.commands.study import connect
+from twinforest.cli.outputs import prepare_folder
 from twinforest.cli.terminal import print_frame, print_text, to_json
 from twinforest.validation.published.parts import Run
 from twinforest.validation.published.reproduction import PARTS, reproduce

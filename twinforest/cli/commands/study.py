@@ -4,9 +4,9 @@ import contextlib
 from argparse import Namespace
 from typing import Any
 
-from twinforest.cli.analysis import prepare_folder
+from twinforest.cli.outputs import prepare_folder
 from twinforest.cli.terminal import print_frame, print_text, to_json
-from twinforest.core.export import write_csv
+from twinforest.core.export import replacing_together, write_csv
 from twinforest.validation.studies.files import read_study
 
 NOT_AGREED = 1
@@ -19,9 +19,10 @@ def run(arguments: Namespace) -> int:
     with connect(arguments.dask) as client:
         results = plan.study.run(workers=arguments.workers, client=client, retry_failed=arguments.retry_failed)
     agreements = [results.agreement(*pair) for pair in plan.pairs]
-    results.to_csv(folder / "measures.csv")
-    write_csv(results.fits, folder / "fits.csv")
-    results.to_html(folder / "report.html", agreements, arguments.file.stem)
+    with replacing_together(folder) as new:
+        results.to_csv(new / "measures.csv")
+        write_csv(results.fits, new / "fits.csv")
+        results.to_html(new / "report.html", agreements, arguments.file.stem)
 
     if arguments.json:
         verdicts = [{**vars(agreement), "table": agreement.table.to_dict("records")} for agreement in agreements]
