@@ -31,17 +31,18 @@ def look_like_dates(text: pd.Series) -> pd.Series:
 
 def parse_dates(text: pd.Series) -> pd.Series | None:
     """The dates, or None unless every value is one and there is only one way to read them all."""
-    observed = text.dropna()
-    if not len(observed) or not look_like_dates(observed.iloc[:1]).all():
+    is_known = text.notna().to_numpy()
+    if not (is_known.any() and look_like_dates(text.iloc[[is_known.argmax()]]).all()):
         return None
-    spellings = pd.Series(observed.unique()).astype(str).str.strip()
+    codes, distinct = pd.factorize(text)
+    spellings = pd.Series(distinct).astype(str).str.strip()
     if _match(spellings, _YEAR_LAST).all():
         dates = _read_day_and_month(spellings)
     elif _match(spellings, f"{_YEAR_FIRST}|{_NAMED_MONTH}").all():
         dates = _read(spellings)
     else:
         return None
-    return None if dates is None else text.map(dates.set_axis(observed.unique())).astype(dates.dtype)
+    return None if dates is None else pd.Series(dates.array.take(codes, allow_fill=True), text.index, name=text.name)
 
 
 def _match(text: pd.Series, pattern: str) -> pd.Series:

@@ -74,9 +74,9 @@ def _parse_plain(text: Array, start: int, end: int, decimal_mark: int) -> tuple[
     if place < end or not 0 < num_whole + num_decimals < len(_POWERS_OF_TEN):
         return math.nan, WORD, True
     has_leading_zero = (num_whole != 1) & ((num_whole == 0) | (get(text, start) == _DIGIT_0))
-    is_unusual = (
-        has_leading_zero | (has_mark & (get(text, end - 1) == _DIGIT_0)) | ((digits >= _15_DIGITS) & (not has_mark))
-    )
+    # Zeros after a whole number, as in 1.0, make no other label.
+    has_trailing_zero = has_mark and get(text, end - 1) == _DIGIT_0 and digits % _POWERS_OF_TEN[num_decimals] != 0
+    is_unusual = has_leading_zero | has_trailing_zero | ((digits >= _15_DIGITS) & (not has_mark))
     kind = FRACTIONAL if has_mark else WHOLE
     # A fraction over 5^4 or less is never so near a tie between two doubles that rounding twice could matter.
     if digits == 0 or (num_decimals <= 4 and digits < _15_DIGITS):

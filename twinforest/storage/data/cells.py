@@ -35,7 +35,7 @@ def to_data_file(grid: Grid, source: str) -> DataFile:
     is_plain = grid.is_plain_csv and end == len(grid.columns[0])
     if dropped := len(grid.columns[0]) - end:
         warn(f"The last {counted(dropped)} of {source} held totals or means, and not data: left out.", UserWarning)
-    index, series, cells, codes, positions = pd.RangeIndex(end), [], {}, {}, {}
+    index, kept, cells, codes, positions = pd.RangeIndex(end), [], {}, {}, {}
     for place, name in enumerate(grid.names):
         written, numbers = grid.columns[place][:end], grid.numbers[place].head(end)
         if place in grid.stored_as_text:
@@ -47,7 +47,7 @@ def to_data_file(grid: Grid, source: str) -> DataFile:
             if column.dtype.kind == "O" and numbers.num_numbers == np.count_nonzero(~is_gap):
                 codes[name] = pd.Series(numbers.values, name=name)
         if name and not name.startswith("Unnamed: "):
-            series.append(column.rename(name))
+            kept.append((name, column))
             cells[name], positions[name] = written, place
         elif place == 0 and column.notna().all() and column.is_unique:
             index = pd.Index(column.to_numpy())
@@ -56,10 +56,11 @@ def to_data_file(grid: Grid, source: str) -> DataFile:
                 f"Column {place + 1} of {source} has values but no name: {quoted(column.dropna().unique()[:3])}. "
                 "Name every column in one row."
             )
-    if not series:
+    if not kept:
         raise ValueError(f"{source} has no named columns.")
     codes = {name: column.set_axis(index) for name, column in codes.items()}
-    return DataFile(pd.concat(series, axis=1).set_axis(index), cells, codes, positions if is_plain else None)
+    table = pd.DataFrame({place: values for place, (_, values) in enumerate(kept)}).set_axis(index)
+    return DataFile(table.set_axis([name for name, _ in kept], axis=1), cells, codes, positions if is_plain else None)
 
 
 def _typed(cells: pa.LargeStringArray, numbers: Numbers, is_gap: np.ndarray) -> pd.Series:
@@ -81,10 +82,12 @@ def _are_labels(cells: pa.LargeStringArray, numbers: Numbers) -> bool:
     suspects = numbers.values[numbers.is_unusual & (numbers.kinds > WORD)]
     if not len(suspects):
         return False
+    if (numbers.kinds > WHOLE).any():
+        ordered = np.sort(numbers.values)
+        if 2 * np.count_nonzero(ordered[1:] == ordered[:-1]) < numbers.num_numbers:
+            return False
     has_their_value = pd.Series(numbers.values).isin(suspects).to_numpy()
-    if not merges_labels(cells.filter(pa.array(has_their_value)), numbers.values[has_their_value]):
-        return False
-    return bool((numbers.kinds <= WHOLE).all()) or 2 * pd.Series(numbers.values).nunique() <= numbers.num_numbers
+    return merges_labels(cells.filter(pa.array(has_their_value)), numbers.values[has_their_value])
 
 
 def _numeric(cells: pa.LargeStringArray, numbers: Numbers) -> pd.Series:
