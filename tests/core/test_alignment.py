@@ -89,6 +89,12 @@ def test_an_analysis_matches_its_arguments_by_label(forest, rows):
         forest.best_linear_projection(TABLE[rows][["x1"]].rename(index=lambda label: label + 1), subset=MASK)
 
 
+def test_after_a_fit_on_arrays_a_table_with_the_subsets_row_numbers_is_matched_by_them():
+    fit, mask = CausalForest(**FOREST).fit(D.X, D.y, D.w), D.X[:, 1] > 0
+    tables = [fit.best_linear_projection(order(D.frame[mask]), subset=mask).table for order in (np.asarray, shuffled)]
+    np.testing.assert_array_equal(*tables)
+
+
 def test_numbering_that_could_be_labels_or_positions_is_refused(forest):
     with pytest.raises(ValueError, match="no one way to pair them"):
         forest.rank_average_treatment_effect(pd.Series(TABLE["x1"].to_numpy()))

@@ -95,12 +95,20 @@ def test_no_causal_estimator_takes_the_outcome_or_the_treatment_as_a_covariate(n
         ({"after": D.y + D.X[:, 2]}, "y is an exact combination of the covariates 'x3' and 'after'"),
         ({"after": changed(D.y + 50 * D.X[:, 2], range(100), np.nan).astype(np.float32)}, "'x3' and 'after'"),
         ({"copy": D.X[:, 2], "after": D.y + D.X[:, 2]}, "y is an exact combination"),
+        ({"total": D.y + D.X[:, 0] - 2 * D.X[:, 2]}, "covariates 'x1' and 'x3' and 'total'"),
         ({"year": np.arange(1000) % 7, "end": np.arange(1000) % 7 + D.w}, "w is an exact combination"),
     ],
 )
 def test_a_leak_is_found_however_it_is_disguised(columns, message):
     with pytest.raises(ValueError, match=message):
         CausalForest().fit(D.frame.assign(**columns), D.y, D.w)
+
+
+def test_an_outcome_that_was_cut_from_a_covariate_or_is_its_own_y_hat_is_refused():
+    with pytest.raises(ValueError, match="y is the covariate 'score', or that recoded"):
+        CausalForest().fit(D.frame.assign(score=D.y), BINARY, D.w)
+    with pytest.raises(ValueError, match="y_hat is y itself"):
+        CausalForest().fit(D.X, D.y, D.w, y_hat=D.y)
 
 
 def test_r_loses_the_effect_to_a_leak_but_a_close_predictor_is_no_leak():

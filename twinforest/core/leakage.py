@@ -1,14 +1,13 @@
 """Finding the outcome or the treatment among the covariates, where it erases the effect or makes one up."""
 
-import itertools
-
 import numpy as np
 
 from twinforest.core.covariates import Schema
+from twinforest.core.machine import one_blas_thread
 from twinforest.core.typing import Array
 
 # Suspects are found on a few rows, which costs little beside a fit, and then confirmed on all.
-_ROWS_TO_SUSPECT = 64
+_ROWS_TO_SUSPECT = 128
 _FEWEST_ROWS = 16
 _FEWEST_LEVELS = 20
 _MOST_PAIRS = 1000
@@ -16,19 +15,24 @@ _MOST_PAIRS = 1000
 _EXACT = 1e-5
 
 
-def refuse_leakage(X: Array, schema: Schema, target: Array, name: str) -> None:
-    """Refuse a column that is `target` on another scale, and two of which it is a sum, a difference or the like."""
+def refuse_leakage(X: Array, schema: Schema, target: Array, name: str, is_outcome: bool) -> None:
+    """Refuse a column that is `target` on another scale, and two of which it is a sum, a difference or the like.
+
+    An outcome may not be any other exact combination either, nor a column cut into classes. A treatment can be, when
+    it is assigned by site or by a threshold, and that is then a matter of overlap.
+    """
     if len(X) < _FEWEST_ROWS:
         return
     rows = _telling_rows(X, target)
-    with np.errstate(all="ignore"):
-        suspects = itertools.chain(_ordered_alike(X[rows], target[rows]), _collinear_pairs(X[rows], target[rows]))
-        found = next((columns for columns in suspects if _reveals(X[:, columns], target)), None)
+    with one_blas_thread(), np.errstate(all="ignore"):
+        searches = [_ordered_alike, _collinear_pairs, *[_exact_combination] * is_outcome]
+        suspects = (columns for search in searches for columns in search(X[rows], target[rows]))
+        found = next((columns for columns in suspects if _reveals(X[:, columns], target, is_outcome)), None)
     if found is not None:
         owners = [column.name for column in schema.columns for _ in column.encoded_names]
         names = list(dict.fromkeys(repr(owners[column]) for column in found))
         how = (
-            f"the covariate {names[0]}, or that on another scale. Leave it out,"
+            f"the covariate {names[0]}, or that recoded. Leave it out,"
             if len(names) == 1
             else f"an exact combination of the covariates {' and '.join(names)}. Leave one out,"
         )
@@ -39,7 +43,7 @@ def _telling_rows(X: Array, target: Array) -> Array:
     """Rows with few gaps, half from each side of the target's middle, in rising order of the target."""
     rows = np.random.default_rng(0).permutation(len(X))
     is_high = target[rows] > target.min() / 2 + target.max() / 2
-    sides = [rows[side][: 16 * _ROWS_TO_SUSPECT] for side in (is_high, ~is_high)]
+    sides = [rows[side][: 8 * _ROWS_TO_SUSPECT] for side in (is_high, ~is_high)]
     high, low = (side[np.argsort(np.isnan(X[side]).sum(axis=1), kind="stable")] for side in sides)
     num_high = min(len(high), max(_ROWS_TO_SUSPECT // 2, _ROWS_TO_SUSPECT - len(low)))
     rows = np.r_[high[:num_high], low[: _ROWS_TO_SUSPECT - num_high]]
@@ -73,13 +77,24 @@ def _collinear_pairs(X: Array, target: Array) -> list[list[int]]:
     return np.sort(np.column_stack([first, second])[close & parallel & ~copies])[:_MOST_PAIRS].tolist()
 
 
+def _exact_combination(X: Array, target: Array) -> list[list[int]]:
+    """The columns that a regression needs to leave no residual, if there are rows enough to tell."""
+    columns, target = _unit_vectors(X), _unit_vectors(target)
+    usable = np.flatnonzero(np.isfinite(columns).all(axis=0))
+    if not 2 < len(usable) <= len(X) - _FEWEST_ROWS:
+        return []
+    coefficients = np.linalg.lstsq(columns[:, usable], target)[0]
+    is_exact = np.linalg.norm(target - columns[:, usable] @ coefficients) < _EXACT
+    return [usable[np.abs(coefficients) > _EXACT].tolist()] if is_exact else []
+
+
 def _unit_vectors(columns: Array) -> Array:
     centred = columns - columns.mean(axis=0)
     centred /= np.abs(centred).max(axis=0)
     return centred / np.linalg.norm(centred, axis=0)
 
 
-def _reveals(columns: Array, target: Array) -> bool:
+def _reveals(columns: Array, target: Array, is_outcome: bool) -> bool:
     known = np.isfinite(columns).all(axis=1)
     if known.sum() < _FEWEST_ROWS:
         return False
@@ -90,7 +105,9 @@ def _reveals(columns: Array, target: Array) -> bool:
     if np.linalg.norm(response - design @ np.linalg.lstsq(design, response)[0]) < _EXACT:
         return True
     # A rounded copy or a logarithm is not linear in the target, but keeps its order over many values.
-    if columns.shape[1] > 1 or min(len(np.unique(columns)), len(np.unique(target))) < _FEWEST_LEVELS:
+    counts = np.unique(target, return_counts=True)[1]
+    is_telling = len(counts) >= _FEWEST_LEVELS or (is_outcome and len(target) - counts.max() >= _FEWEST_LEVELS)
+    if columns.shape[1] > 1 or len(np.unique(columns)) < _FEWEST_LEVELS or not is_telling:
         return False
     order = np.argsort(target, kind="stable")
     return bool(_ordered_alike(columns[order], target[order]))

@@ -39,7 +39,9 @@ def on_rows(sample: Sample, table: Table, name: str, rows: Array) -> pd.DataFram
     frame = as_frame(table, name)
     if len(frame) == sample.num_rows:
         return as_frame(sample.align(table, name), name).iloc[rows]
-    frame = as_frame(align_rows(table, sample.index[rows] if sample.has_user_index else None, name), name)
+    # A fit without labels numbers its rows, and a table that has just the subset's numbers is labelled by those.
+    is_labelled = sample.has_user_index or frame.index.isin(rows).all()
+    frame = as_frame(align_rows(table, sample.index[rows] if is_labelled else None, name), name)
     if len(frame) != len(rows):
         given = counted(len(frame), "value" if frame.shape[1] == 1 else "row")
         raise ValueError(f"{name} has {given}. Give one for each row of the fit, or of the subset.")
