@@ -144,6 +144,7 @@ def test_barts_cross_fitted_average_has_each_target_and_equals_that_of_dbarts_fi
         for side in (twinforest, bridge)
     )
     assert_close(ours.average_treatment_effect(target).to_frame(), rs.average_treatment_effect(target).to_frame(), 1e-8)
+    assert ours.average_treatment_effect(target).method == "AIPW"
     assert ours.average_treatment_effect(target).estimate == pytest.approx(truth, abs=0.3)
 
 

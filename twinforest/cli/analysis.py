@@ -105,7 +105,7 @@ def load_analysis(arguments: Namespace, estimator: Any) -> Analysis:
     taken = [column.name for column in (*columns.values(), ids) if isinstance(column, pd.Series)]
     X = _covariates(data, arguments, [name for name in offered if name not in taken], taken[:2])
 
-    kept = _complete_rows(X, columns, estimator) if arguments.drop_missing else slice(None)
+    kept = roles.complete_rows(X, columns.values(), estimator) if arguments.drop_missing else slice(None)
     columns = {name: column[kept] if isinstance(column, pd.Series) else column for name, column in columns.items()}
     return Analysis(
         arguments.example or arguments.file.name,
@@ -153,12 +153,3 @@ def _covariates(
     if not (arguments.covariates or arguments.example):
         roles.refuse_identifiers(X)
     return X
-
-
-def _complete_rows(X: pd.DataFrame, columns: dict[str, Any], estimator: Any) -> Any:
-    """A mask of the rows that the method can use. A forest can use those with gaps in their covariates."""
-    needed = [column for column in columns.values() if isinstance(column, pd.Series)]
-    missing = pd.concat(needed if estimator._accepts_missing else [*needed, X], axis=1).isna()
-    if missing.any(axis=1).all():
-        raise ValueError(f"--drop-missing leaves no rows. The most gaps are in {missing.sum().idxmax()!r}.")
-    return ~missing.any(axis=1).to_numpy()

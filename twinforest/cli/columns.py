@@ -2,6 +2,7 @@
 
 import re
 from argparse import Namespace
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from twinforest.core.covariates import observed_levels
 from twinforest.core.messages import quoted
+from twinforest.core.typing import Array
 from twinforest.core.vectors import holds_numbers
 from twinforest.storage.data.file import DataFile
 from twinforest.storage.data.reading import read_file
@@ -124,6 +126,21 @@ def _is_identifier(name: str, values: pd.Series) -> bool:
     # Amounts that are drawn at random would repeat if they lay as close together as serial numbers do.
     is_serial = float(values.max()) - float(values.min()) < len(values) ** 2 / 20
     return values.is_unique and (is_serial or values.is_monotonic_increasing or values.is_monotonic_decreasing)
+
+
+def complete_rows(X: pd.DataFrame, others: Iterable[Any], estimator: Any) -> Array:
+    """A mask of the rows that the method can use. A forest can use those with gaps in their covariates.
+
+    Of `others`, the series must have no gap either.
+    """
+    needed = [
+        X.iloc[:, : 0 if estimator._accepts_missing else None],
+        *(each for each in others if isinstance(each, pd.Series)),
+    ]
+    missing = pd.concat(needed, axis=1).isna()
+    if missing.any(axis=1).all():
+        raise ValueError(f"--drop-missing leaves no rows. The most gaps are in {missing.sum().idxmax()!r}.")
+    return ~missing.any(axis=1).to_numpy()
 
 
 def with_row_labels(results: pd.DataFrame, ids: pd.Series | None) -> pd.DataFrame:

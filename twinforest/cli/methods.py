@@ -42,14 +42,15 @@ def fit_parameters(estimator: Any) -> set[str]:
 
 
 def average_options(arguments: Namespace, estimator: Any) -> dict[str, str]:
-    given = {"target-sample": arguments.target_sample, "average-method": arguments.average_method}
-    names = {"target-sample": "target_sample", "average-method": "method"}
-    average = getattr(estimator, "average_treatment_effect", lambda: None)
-    for option in (
-        option for option in given if given[option] and names[option] not in inspect.signature(average).parameters
-    ):
-        raise ValueError(f"--method {arguments.method} has no use for --{option}.")
-    return {names[option]: value for option, value in given.items() if value}
+    offered = inspect.signature(getattr(estimator, "average_treatment_effect", lambda: None)).parameters
+    given = [
+        ("target-sample", "target_sample", arguments.target_sample),
+        ("average-method", "method", arguments.average_method),
+    ]
+    for option, name, value in given:
+        if value is not None and name not in offered:
+            raise ValueError(f"--method {arguments.method} has no use for --{option}.")
+    return {name: value for _, name, value in given if value is not None}
 
 
 def accepts_propensity(fit: Any) -> bool:

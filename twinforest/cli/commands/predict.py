@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import twinforest
-from twinforest.cli.columns import find_column, open_data, read_propensity, with_row_labels
+from twinforest.cli.columns import complete_rows, find_column, open_data, read_propensity, with_row_labels
 from twinforest.cli.commands.fit import MODEL
 from twinforest.cli.methods import accepts_propensity
 from twinforest.cli.outputs import refuse_overwriting
@@ -31,11 +31,7 @@ def run(arguments: Namespace) -> int:
             raise ValueError(f"A {type(model).__name__} has no use for --propensity when it predicts.")
         w_hat = pd.Series(read_propensity(data, arguments.propensity), table.index)
 
-    is_kept = np.ones(len(table), bool)
-    if arguments.drop_missing:
-        is_kept &= (model._accepts_missing | table.notna().all(axis=1).to_numpy()) & np.asarray(
-            w_hat is None or w_hat.notna()
-        )
+    is_kept = complete_rows(table, [w_hat], model) if arguments.drop_missing else np.ones(len(table), bool)
     if num_dropped := int(np.count_nonzero(~is_kept)):
         warn(f"{counted(num_dropped)} with missing values dropped.", UserWarning)
     options = {} if w_hat is None else {"w_hat": w_hat[is_kept]}
@@ -67,15 +63,12 @@ def _as_in_the_fit(data: DataFile, name: str, column: Column) -> pd.Series:
     """A few rows do not show a column's type: labels can all look like numbers, dates or truth values."""
     if column.levels is None:
         return data.numbers(name)
-    by_text = {str(level).removesuffix(".0"): level for level in column.levels}
-    by_text |= {str(level): level for level in column.levels}
-    written = (
-        data.text(name)
-        .astype(object)
-        .map(
-            lambda value: by_text.get(str(value), by_text.get(str(value).removesuffix(".0"), value)), na_action="ignore"
-        )
+    # A whole number is the same label with ".0" as without, unless the fit had both.
+    stems = {str(level).removesuffix(".0"): level for level in column.levels}
+    by_text = (
+        stems | {f"{stem}.0": level for stem, level in stems.items()} | {str(level): level for level in column.levels}
     )
+    written = data.text(name).astype(object).map(lambda value: by_text.get(str(value), value), na_action="ignore")
     readings = (written, data.table[name], data.numbers(name))
     return next((values for values in readings if values.dropna().astype(object).isin(column.levels).all()), written)
 

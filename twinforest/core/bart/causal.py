@@ -11,6 +11,7 @@ import pandas as pd
 from twinforest.core import settings
 from twinforest.core.bart.base import BaseBart
 from twinforest.core.bart.cross_fitting import (
+    NOT_INHERITED,
     NUM_FOLDS,
     CrossFitting,
     HeldOut,
@@ -27,9 +28,6 @@ from twinforest.core.results import INTERVAL_COLUMNS, Average, AverageEffect
 from twinforest.core.subsets import select_rows
 from twinforest.core.treatment import rows_in_target
 from twinforest.core.typing import Array, Table, Vector
-
-# These refer to the outcome or to columns, so the propensity model does not inherit them.
-_OUTCOME_SETTINGS = {"k": 2.0, "sigest": None, "split_probs": None, "n_cuts": 100}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -186,7 +184,7 @@ class BaseCausalBart(BaseBart):
         model = self._new_bart()
         shared = {name: getattr(self, name) for name in model.get_params(deep=False)}
         rows = slice(None) if sample.weights is None else sample.weights > 0
-        return model.set_params(**{**shared, **_OUTCOME_SETTINGS, "seed": seed}).fit(sample.X[rows], w[rows])
+        return model.set_params(**{**shared, **NOT_INHERITED, "k": 2.0, "seed": seed}).fit(sample.X[rows], w[rows])
 
     def _effect_query(self, table: Table | None, w_hat: Vector | None, offset: Vector | None) -> tuple[Query, pd.Index]:
         X, index = self._encode(table)

@@ -22,8 +22,8 @@ from twinforest.core.weighting import Weighted, variance_of_mean
 NUM_FOLDS = 5
 _LEAST_PROPENSITY = 0.01
 _SHORT_RUN = {"n_chains": 1, "n_threads": 1, "n_burn": 150, "n_samples": 150, "n_thin": 1}
-# These describe the main fit's columns, or the sigma of its rows, so the short fits do not inherit them.
-_OF_THE_MAIN_FIT = {"sigest": None, "split_probs": None, "n_cuts": 100}
+# These describe the main fit's columns, or the sigma of its rows, so other fits do not inherit them.
+NOT_INHERITED = {"sigest": None, "split_probs": None, "n_cuts": 100}
 _ROUGH = {"n_trees": 20, "n_burn": 60, "n_samples": 60}
 
 Sampler = Callable[[BartData, BartOptions], Posterior]
@@ -54,7 +54,7 @@ class CrossFitting:
         """A stream gives its state as a seed, and is not drawn from."""
         entropy = seed.state.astype(np.uint32).tolist() if isinstance(seed, RStream) else seed % 2**32
         kept = {name: value for name, value in settings.items() if name not in ("seed", "r")}
-        return cls(y, {**kept, **_OF_THE_MAIN_FIT}, int(np.random.default_rng(entropy).integers(2**30)))
+        return cls(y, {**kept, **NOT_INHERITED}, int(np.random.default_rng(entropy).integers(2**30)))
 
     def folds(self, w: Array, counted: Array) -> Array:
         """Each row's fold, or -1 if it has no weight. Every fold gets its share of each arm."""

@@ -45,12 +45,16 @@ def published_bart(num_trees: int) -> CausalBart:
 
 @dataclass
 class RowsOnly:
-    """Hides the average effect, which these studies do not use and which would cost a pass over all training rows."""
+    """Hides the average effect, which these studies do not use and which would cost further fits.
+
+    It also switches off the departures from R, since the methods are to run as they were published.
+    """
 
     estimator: Any
     seed: int | None = None
 
     def fit(self, *data: Any) -> None:
+        self.estimator.match_r = True
         if hasattr(self.estimator, "seed"):
             self.estimator.seed = self.seed
         self.estimate = self.estimator.fit(*data).estimate
