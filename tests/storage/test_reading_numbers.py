@@ -55,12 +55,17 @@ def test_a_million_numbers_equal_rs(tmp_path):
         "exponents": [f"{value:.3f}e{power}" for value, power in zip(normal, exponents, strict=True)],
         "long, with exponents": [f"{value:.25f}E{power:+}" for value, power in zip(normal, exponents, strict=True)],
         "long": [f"{each[: row % 20]}.{each[row % 20 :]}" for row, each in enumerate(digits)],
-        "about 2^64": [f"18446744073709551{each[-3 - row % 3 :]}.0" for row, each in enumerate(digits)],
+        "17 digits": [f"{value:.17g}" for value in normal],
     }
     pd.DataFrame(columns).to_csv(tmp_path / "numbers.csv", index=False)
     theirs = bridge.run_r("as.matrix(read.csv(path))", path=str(tmp_path / "numbers.csv"))
-    np.testing.assert_array_equal(read_table(tmp_path / "numbers.csv").to_numpy(float), theirs)
+    np.testing.assert_array_equal(read_table(tmp_path / "numbers.csv").to_numpy(), theirs, strict=True)
     assert np.count_nonzero(theirs != np.array(list(columns.values()), float).T) > 100
+
+
+def test_digits_that_carry_past_64_bits_equal_rs():
+    cells = [f"{2**bits + step}{tail}" for bits in (64, 65, 67) for step in range(-9, 10) for tail in ("", "7", ".25")]
+    np.testing.assert_array_equal(parsed(*cells), bridge.run_r("as.numeric(cells)", cells=cells))
 
 
 def test_a_number_that_r_reads_a_bit_off():
