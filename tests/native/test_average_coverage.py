@@ -85,6 +85,13 @@ def test_the_correction_depends_on_no_threads_and_draws_from_no_stream():
     assert fit(1).seed.runif(1) == fit(1, match_r=True).seed.runif(1)
 
 
+@pytest.mark.parametrize("name", ["CausalForest", "MultiArmCausalForest"])
+def test_clipped_propensities_leave_no_bias_that_many_rows_would_show(name):
+    data = made.diffuse(np.random.default_rng(0), n=10_000)
+    fit = getattr(twinforest, name)(num_trees=200, seed=1).fit(data.X, data.y + 9 * data.w, data.w)
+    assert estimate_of(fit) == pytest.approx(10, abs=0.1)
+
+
 def test_the_correction_does_not_hide_poor_overlap():
     w = np.where(DIFFUSE.X[:, 0] > 0.8, 1.0, DIFFUSE.w) * (DIFFUSE.X[:, 0] > -0.8)
     ours, rs = (

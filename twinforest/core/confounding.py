@@ -78,23 +78,18 @@ def find_correction(
         prognosis = _prognostic_scores(X, rows, folds, assigned, variables.values())
         if not _is_imbalanced(rows, assigned.values - baseline, prognosis):
             return None
-        before = {exposure: assigned, **variables}
         covariates = _without_outliers(X)
-        after = {
-            name: variable.corrected(covariates, rows, folds) if name in estimated else variable
-            for name, variable in before.items()
-        }
-        shifts, shared = np.concatenate(
-            [_measure(rows, (before[name], after[name]), (assigned, after[exposure])) for name in variables], axis=1
-        )
-        if not ((shifts > 1) | (shared > _SHARED_BIAS)).any():
-            return None
-        supplied = {
-            name: each.corrected(covariates, rows, folds) for name, each in variables.items() if name not in estimated
-        }
+        reassigned = assigned.corrected(covariates, rows, folds) if exposure in estimated else assigned
+        corrected = {name: each.corrected(covariates, rows, folds, reassigned) for name, each in variables.items()}
+        corrected[exposure] = reassigned
+        pairs = [(each, corrected[name] if name in estimated else each) for name, each in variables.items()]
+        shifts, shared = np.concatenate([_measure(rows, pair, (assigned, reassigned)) for pair in pairs], axis=1)
+    if not ((shifts > 1) | (shared > _SHARED_BIAS)).any():
+        return None
+    new_means = {name: each.means.reshape(means[name].shape) for name, each in corrected.items()}
     return Correction(
-        {name: after[name].means.reshape(means[name].shape) for name in estimated},
-        {name: each.means.reshape(means[name].shape) for name, each in supplied.items()},
+        {name: new_means[name] for name in estimated},
+        {name: new_means[name] for name in variables if name not in estimated},
         is_large=bool((shifts > 1).any()),
     )
 
@@ -107,6 +102,8 @@ class _Variable:
     means: Array
     scale: Array
     """The largest residual of each column. In these units no square overflows."""
+    clipping: Array | None = None
+    """How far corrected means were moved to keep them probabilities, in the units of `residuals`."""
 
     @classmethod
     def of(cls, values: Array, means: Array, rows: Weighted) -> Self:
@@ -118,15 +115,28 @@ class _Variable:
     def residuals(self) -> Array:
         return (self.values - self.means) / self.scale
 
-    def corrected(self, X: Array, rows: Weighted, folds: list[Array]) -> "_Variable":
+    def corrected(
+        self, X: Array, rows: Weighted, folds: list[Array], exposure: "_Variable | None" = None
+    ) -> "_Variable":
+        """For an outcome, `exposure` is the treatment or instrument after its own correction."""
         design = _standardised(np.column_stack([X, self.means]), rows)
         correction = _cross_fitted_ridge(design, self.residuals, rows, folds)
-        means = self.means + np.round(correction / _RESOLUTION) * _RESOLUTION * self.scale
+        if exposure is not None and exposure.clipping is not None:
+            # An outcome's mean includes effect × propensity, so it must follow a propensity that was clipped. Those
+            # rows have the largest weights in an average, and the bias would not fade with more rows.
+            correction += exposure.clipping @ _effects(rows, exposure.residuals, self.residuals - correction)
+        linear = self.means + np.round(correction / _RESOLUTION) * _RESOLUTION * self.scale
         is_binary = np.isin(self.values, (0, 1)).all(axis=0)
-        means = np.where(is_binary, _as_probabilities(means, self.means), means)
+        means = np.where(is_binary, _as_probabilities(linear, self.means), linear)
         if self.values.shape[1] > 1 and is_binary.all() and (self.values.sum(axis=1) == 1).all():
             means /= means.sum(axis=1, keepdims=True)  # The columns are the arms of one treatment.
-        return _Variable(self.values, means, self.scale)
+        return _Variable(self.values, means, self.scale, (means - linear) / self.scale)
+
+
+def _effects(rows: Weighted, regressors: Array, responses: Array) -> Array:
+    """Least squares coefficients, as regressors × responses. The residuals of a treatment's arms are collinear."""
+    weighted = rows.weights[:, None] * regressors
+    return np.linalg.lstsq(weighted.T @ regressors, weighted.T @ responses, rcond=1e-8)[0]
 
 
 def _as_probabilities(corrected: Array, original: Array) -> Array:
@@ -174,9 +184,7 @@ def _prognostic_scores(
     """
     residuals = np.column_stack([outcome.residuals for outcome in outcomes])
     # The treatment's own effect is taken out, or it would tie the predictions to the treatment.
-    weighted = rows.weights[:, None] * assigned.residuals
-    effects = np.linalg.lstsq(weighted.T @ assigned.residuals, weighted.T @ residuals)[0]
-    pulls = rows.weights[:, None] * (residuals - assigned.residuals @ effects)
+    pulls = rows.weights[:, None] * (residuals - assigned.residuals @ _effects(rows, assigned.residuals, residuals))
     design, linear = _standardised(X, rows), np.empty_like(residuals)
     moments = design.T @ pulls
     for fold in folds:
