@@ -215,7 +215,9 @@ def _measure(rows: Weighted, outcome: tuple[_Variable, _Variable], exposure: tup
     old, new = mean(old_y * old_w) / variances, mean(new_y * new_w) / mean(new_w**2)
     influence = (old_y - old * old_w) * old_w / variances
     shared = mean((old_y - new_y) * (old_w - new_w)) / variances
-    return np.abs([(new - old).ravel(), shared.ravel()]) / mean_and_error(rows, influence.reshape(len(old_y), -1))[1]
+    errors = mean_and_error(rows, influence.reshape(len(old_y), -1))[1]
+    # A treatment that always follows its instrument has a slope without error, which nothing confounds.
+    return np.abs([(new - old).ravel(), shared.ravel()]) / np.where(errors > _RESOLUTION**2, errors, np.inf)
 
 
 def _cross_fitted_ridge(design: Array, responses: Array, rows: Weighted, folds: list[Array]) -> Array:
