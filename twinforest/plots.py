@@ -6,19 +6,11 @@ import numpy as np
 import pandas as pd
 
 from twinforest.core import settings
-from twinforest.core.figures import BLUE, GREY, ORANGE, literal
+from twinforest.core.figures import BLUE, GREY, ORANGE, axes_or_new, literal
 from twinforest.core.forest.tree import Tree
 from twinforest.core.ranking import RankAverage
 
 _GRID_QUANTILES = np.linspace(0.02, 0.98, 49)
-
-
-def _axes(ax: Any) -> Any:
-    if ax is not None:
-        return ax
-    from matplotlib import pyplot
-
-    return pyplot.figure(layout="constrained").add_subplot()
 
 
 def effects(fit: Any, covariate: str | int, *, level: float = 0.95, ax: Any = None, **options: Any) -> Any:
@@ -32,7 +24,7 @@ def effects(fit: Any, covariate: str | int, *, level: float = 0.95, ax: Any = No
     observed = X[:, block][np.isfinite(X[:, block])]
     values = list(column.levels or np.unique(np.quantile(observed, _GRID_QUANTILES, method="nearest")))
     typical = {each.name: each.typical(X[:, schema.find(each.name)[1]]) for each in schema.columns}
-    found, ax = fit.estimate(pd.DataFrame({**typical, column.name: values}), level=level, **options), _axes(ax)
+    found, ax = fit.estimate(pd.DataFrame({**typical, column.name: values}), level=level, **options), axes_or_new(ax)
     estimates, lower, upper = (pd.DataFrame(found[name]) for name in ("estimate", "lower", "upper"))
     for place, name in enumerate(estimates):
         centre, low, high = (table.iloc[:, place] for table in (estimates, lower, upper))
@@ -54,7 +46,7 @@ def effects(fit: Any, covariate: str | int, *, level: float = 0.95, ax: Any = No
 
 def effect_histogram(fit: Any, X: Any = None, *, ax: Any = None) -> Any:
     """The estimates for X, or else for the training rows."""
-    estimates, ax = fit.predict(X), _axes(ax)
+    estimates, ax = fit.predict(X), axes_or_new(ax)
     is_constant = np.ptp(estimates) <= 1e-12 * np.abs(estimates).max()
     ax.hist(estimates, bins=1 if is_constant else 40, color=BLUE if estimates.ndim == 1 else None)
     ax.set(xlabel="estimated effect", ylabel="rows")
@@ -66,7 +58,7 @@ def overlap(fit: Any, *, ax: Any = None) -> Any:
     _ = fit._fitted
     if getattr(fit, "w_hat_", None) is None or getattr(fit, "treated_", None) is None:
         raise ValueError("An overlap plot needs a fit with propensities for a treatment with two values.")
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     for arm, label, colour in ((0, "control", GREY), (1, "treated", ORANGE)):
         ax.hist(
             fit.w_hat_.clip(0, 1)[fit._treatment == arm], np.linspace(0, 1, 51), alpha=0.6, color=colour, label=label
@@ -77,7 +69,7 @@ def overlap(fit: Any, *, ax: Any = None) -> Any:
 
 
 def importance(fit: Any, *, most: int = 15, ax: Any = None) -> Any:
-    shares, ax = fit.variable_importance().nlargest(settings.whole_number("most", most))[::-1], _axes(ax)
+    shares, ax = fit.variable_importance().nlargest(settings.whole_number("most", most))[::-1], axes_or_new(ax)
     ax.barh(range(len(shares)), shares, color=BLUE, tick_label=[literal(name) for name in shares.index])
     ax.set_xlabel("importance")
     return ax
@@ -86,7 +78,7 @@ def importance(fit: Any, *, most: int = 15, ax: Any = None) -> Any:
 def toc(result: RankAverage, *, ax: Any = None) -> Any:
     """The curve of each rule in a result of `rank_average_treatment_effect`."""
     assert result.toc is not None
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     for name, curve in list(result.toc.groupby("priority", sort=False))[:2]:
         (line,) = ax.plot(curve["q"], curve["estimate"], label=literal(name))
         ax.fill_between(curve["q"], curve["lower"], curve["upper"], color=line.get_color(), alpha=0.2, linewidth=0)
@@ -98,7 +90,7 @@ def toc(result: RankAverage, *, ax: Any = None) -> Any:
 
 def tree(shown: Tree, *, max_depth: int = 3, ax: Any = None) -> Any:
     """A result of `get_tree`. Rows for which a test holds go left."""
-    ax, max_depth = _axes(ax), settings.whole_number("max_depth", max_depth, most=12)
+    ax, max_depth = axes_or_new(ax), settings.whole_number("max_depth", max_depth, most=12)
     ends: list[int] = []
 
     def draw(node: int, depth: int) -> float:
@@ -123,7 +115,7 @@ def tree(shown: Tree, *, max_depth: int = 3, ax: Any = None) -> Any:
 
 def traces(fit: Any, name: str | None = None, *, ax: Any = None) -> Any:
     """Each chain of one quantity of a BART fit's `traces()`, by default the first."""
-    sampled, ax = fit.traces(), _axes(ax)
+    sampled, ax = fit.traces(), axes_or_new(ax)
     name = settings.one_of("name", name or next(iter(sampled)), sampled)
     ax.plot(sampled[name].T, linewidth=0.6)
     ax.set(xlabel="draw", ylabel=name.replace("_", " "))

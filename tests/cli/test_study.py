@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 STUDY = """
@@ -46,13 +48,17 @@ def test_a_study_file_runs_resumes_and_refuses_changes(study, tmp_path):
     for part in ("smooth n=150 p=5", "constant", "other against plain, equivalent in a study: agree"):
         assert part in first.out
     written = {path.name for path in (tmp_path / "mine-results").iterdir()}
-    assert written == {"study.sqlite", "measures.csv", "fits.csv", "report.html"}
+    assert written == {"study.sqlite", "measures.csv", "fits.csv", "report.html", "tables.md", "tables.tex"}
     assert study(STUDY).out == first.out  # Even the times, so nothing ran again.
 
     wider = STUDY.replace("scale = 1.0", "scale = 2.0")
-    assert "scale was 1.0 and is now 2.0" in study(wider).err
+    refused = study(wider, "--workers", 1)
+    assert refused.status == 2
+    assert re.search("(?s)scale was 1.0 and is now 2.0.*pass --rerun", refused.err)
     elsewhere = study(wider, "--out", tmp_path / "wider", "--workers", 1, "--json")
     assert (elsewhere.status, elsewhere.json["agreements"][0]["verdict"]) == (1, "disagree")
+    replaced = study(wider, "--rerun", "--workers", 1, "--json")
+    assert replaced.json["agreements"] == elsewhere.json["agreements"]
 
 
 def test_our_methods_and_r_functions_can_be_named(study, tmp_path):
@@ -87,3 +93,84 @@ def test_a_mistake_in_the_file_is_named_before_anything_runs(study, tmp_path, ol
     assert result.status == 2
     assert message in result.err
     assert not (tmp_path / "mine-results").exists()
+
+
+GENERAL = """
+replications = 30
+measures.median_error = "{module}.py:median_error"
+
+[[designs]]
+function = "{module}.py:normal"
+n = [10, 20]
+shift = [0, 1]
+
+[estimators.python]
+function = "{module}.py:mean"
+factor = 2
+
+[estimators.r]
+function = "mean.R"
+factor = 2
+"""
+CODE = """
+def normal(rng, n, shift):
+    return {"x": rng.normal(shift, size=n), "truth": {"mean": shift}}
+
+def mean(data, seed, factor):
+    return factor * data["x"].mean()
+
+def median_error(table):
+    return (table["estimate"] - table["truth"]).median()
+"""
+
+
+@pytest.fixture
+def general(study, tmp_path):
+    def run_general(code=CODE):
+        # A module is imported once in a process, so each test has its own.
+        (tmp_path / f"{tmp_path.name}.py").write_text(code)
+        (tmp_path / "mean.R").write_text("function(data, seed, factor) factor * mean(data$x)")
+        return study(GENERAL.format(module=tmp_path.name), "--workers", 1, "--json")
+
+    return run_general
+
+
+def test_plain_functions_in_python_and_r_run_over_a_grid(general):
+    result = general()
+    assert result.status == 0
+    assert "4.5.3" in result.json["versions"]["R"]
+    found = {(m["estimator"], m["n"], m["shift"], m["measure"]): m["value"] for m in result.json["measures"]}
+    assert found["r", 20, 1, "median_error"] == pytest.approx(found["python", 20, 1, "median_error"])
+    assert (found["r", 20, 1, "bias"], found["r", 20, 0, "bias"]) == pytest.approx((1, 0), abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("def normal", "undefined\ndef normal", r"NameError: name 'undefined' is not defined \(\w+\.py, line 2\)"),
+        ("def normal", "raise SystemExit(0)\ndef normal", "cannot be loaded. SystemExit"),
+        ("def normal", "def normal(", "must name Python code.*line 2"),
+        ("size=n", "size=1 // (n - 20)", "Every fit of 'python' on .* failed. The first: In the design: "),
+        ('data["x"]', 'data["y"]', "Every fit of 'python' on 'normal n=10 shift=0' failed. The first: KeyError: 'y'"),
+        ("seed, factor", "seed", r"must take \(data, seed, factor\)"),
+        ('table["truth"]', 'table["true"]', "The measure 'median_error' raised KeyError"),
+    ],
+)
+def test_an_error_in_the_users_code_is_bad_input(general, old, new, message):
+    result = general(CODE.replace(old, new))
+    assert result.status == 2
+    assert re.search(message, result.err)
+
+
+def test_an_invalid_setting_is_bad_input_although_only_a_fit_finds_it(study):
+    text = 'replications = 3\ndesigns = ["smooth"]\nestimators.ours = {method = "forest", num_trees = -5}'
+    result = study(text, "--workers", 1)
+    assert result.status == 2
+    assert "The first: ValueError: num_trees must be" in result.err
+
+
+def test_some_failed_fits_are_quoted_and_leave_the_status_alone(study):
+    text = 'replications = 12\ndesigns = ["smooth"]\nestimators.a.python = "tests.validation.estimators:Unreliable"'
+    result = study(text, "--workers", 1)
+    assert result.status == 0
+    assert re.search(r"\d fits of a failed. The first, in replication \d", result.out)

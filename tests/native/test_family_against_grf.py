@@ -200,7 +200,7 @@ def test_local_linear_prediction_equals_grf(data):
 
 def test_the_local_linear_forests_defaults_equal_grf(data):
     report = validation.compare(twinforest.LocalLinearForest(num_trees=100, seed=1), data.X, data.y)
-    assert (report.agrees, list(report.table.index)) == (True, ["predictions", "variances"])
+    assert (report.agrees, report.not_compared) == (True, {})
 
 
 def test_where_grfs_bits_depend_on_the_processor_we_agree_within_seed_noise():

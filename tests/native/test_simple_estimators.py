@@ -52,7 +52,7 @@ def test_knn_may_use_a_whole_arm_but_no_more(data):
 def test_the_partially_linear_model_equals_grf_and_lm(data, settings, arguments):
     report = validation.compare(PartiallyLinear(num_trees=60, seed=1, **settings), data.X, data.y, data.w, **arguments)
     assert report.agrees, report
-    assert list(report.table.index) == ["nuisances", "effects", "variances", "average effect"]
+    assert {"nuisances", "effects", "variances", "intervals", "average effect"} < set(report.table.index)
 
 
 def test_zero_weights_do_not_shrink_the_slopes_standard_error(data):

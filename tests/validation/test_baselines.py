@@ -1,13 +1,18 @@
+import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from tests.data import changed
+from tests.validation.estimators import Difference
+from tests.validation.planted import BUGS, BaggedLeastSquares
 from twinforest import CausalForest, bridge
-from twinforest.validation import Baseline
+from twinforest.validation import Baseline, Study, design
 
 USERS_TEST = """
 import os
@@ -34,11 +39,15 @@ def test_a_baseline_recorded_from_r_is_checked_without_r(tmp_path):
     assert "Record it with `pytest --update-baselines`" in run_pytest(tmp_path).stdout
     assert run_pytest(tmp_path, "--update-baselines").returncode == 0
     record = tmp_path / "baselines" / "test_mine" / "test_forest.json"
-    assert record.stat().st_size < 6000
+    assert record.stat().st_size < 400 * 300  # Every value is kept, for 300 rows.
     assert run_pytest(tmp_path, TWINFOREST_R_HOME="/nowhere").returncode == 0
     drifted = run_pytest(tmp_path, TWINFOREST_R_HOME="/nowhere", SIZE="6")
     assert drifted.returncode == 1
-    for part in ("recorded: bridge.CausalForest, R 4.5.3, grf 2.6.1", "recorded numbers moved", "]: was "):
+    for part in (
+        "recorded: bridge.CausalForest, R 4.5.3, grf 2.6.1",
+        "predictions: first at [0]",
+        "300 of 300 values differ",
+    ):
         assert part in drifted.stdout
     assert "nuisances:" not in drifted.stdout
 
@@ -53,20 +62,80 @@ def test_two_grf_versions_can_be_compared(data):
     assert older.differences(record(CausalForest(num_trees=60, seed=2))) != []
 
 
-def test_a_change_in_any_value_or_in_shape_shows(tmp_path):
-    values = np.random.default_rng(0).normal(size=5000)
-    Baseline.of({"x": values, "odd": [np.nan, np.inf]}).save(tmp_path / "b.json")
+VALUES = np.random.default_rng(0).normal(size=1000)
+TABLE = pd.DataFrame({"large": VALUES * 1e12, "small": VALUES, "site": "a"}, index=np.arange(1000) * 3)
+
+
+def drift(tmp_path, before, after):
+    Baseline.of(before).save(tmp_path / "b.json")
+    json.loads((tmp_path / "b.json").read_text(), parse_constant=pytest.fail)
+    assert Baseline.load(tmp_path / "b.json").differences(Baseline.of(before), tolerance=0) == []
+    return "\n".join(Baseline.load(tmp_path / "b.json").differences(Baseline.of(after)))
+
+
+@pytest.mark.parametrize("odd", [0, np.nan, np.inf])
+def test_a_change_of_any_one_value_beyond_the_tolerance_shows(odd, tmp_path):
+    values = changed(VALUES, 500, odd)
+    assert drift(tmp_path, {"x": values}, {"x": values * (1 + 9e-9)}) == ""
     recorded = Baseline.load(tmp_path / "b.json")
+    for place in range(1000):
+        moved = changed(values, place, VALUES[place] + 1.1e-8 * np.abs(VALUES).max())
+        assert f"first at [{place}]" in recorded.differences(Baseline.of({"x": moved}))[0]
 
-    def differences(**arrays):
-        return "\n".join(recorded.differences(Baseline.of({"odd": [np.nan, np.inf], **arrays})))
 
-    assert differences(x=values * (1 + 1e-12)) == ""
-    assert "checksum: was" in differences(x=values + 1e-3 * (np.arange(5000) == 7))
-    assert "checksum: was" in differences(x=values[np.r_[0, 2, 1, 3:5000]])
-    assert differences(x=values[1:]) == "x: had 5000 values, and now has 4999"
-    assert differences(y=1) == "x: is gone\ny: is new"
-    assert "odd: 1 of 2" in differences(x=values, odd=[0, np.inf])
+@pytest.mark.parametrize(
+    ("before", "after", "message"),
+    [
+        (VALUES, VALUES.reshape(500, 2), "the shape is (500, 2), against (1000,)"),
+        (VALUES, VALUES[np.r_[:3, 713, 4:713, 3, 714:1000]], "first at [3]"),
+        (TABLE, TABLE.set_axis(["small", "large", "site"], axis=1), "row 0, column 'large'"),
+        (TABLE, TABLE.assign(small=2 * VALUES), "row 0, column 'small'"),
+        (np.c_[VALUES * 1e12, VALUES], np.c_[VALUES * 1e12, 2 * VALUES], "first at [0, 1]"),
+        (TABLE, TABLE.assign(site="b"), "'b' against 'a'"),
+        (TABLE, TABLE.reset_index(drop=True), "are missing"),
+        ({"a": 1}, {"b": 1}, "x / a: is gone\nx / b: is new"),
+    ],
+    ids=["reshape", "two values", "labels", "small column", "small column of an array", "text", "rows", "names"],
+)
+def test_shapes_labels_and_small_columns_are_part_of_the_record(before, after, message, tmp_path):
+    assert message in drift(tmp_path, {"x": before}, {"x": after})
+
+
+@pytest.mark.parametrize("bug", BUGS)
+def test_every_planted_bug_shows_in_a_fits_baseline(bug, tmp_path):
+    data = design("observational").generate(0)
+    sound, faulty = (
+        Baseline.of(BaggedLeastSquares(each).fit(data.X, data.y, data.w), data.X_test) for each in (None, bug)
+    )
+    sound.save(tmp_path / "b.json")
+    assert Baseline.load(tmp_path / "b.json").differences(faulty)
+
+
+def test_a_new_estimator_in_a_study_is_drift_and_a_new_measure_is_not():
+    def record(names, **options):
+        return Baseline.of(
+            Study("smooth", dict.fromkeys(names, Difference()), replications=4, **options).run(workers=1)
+        )
+
+    assert record("a").differences(record("a", measures={"mine": lambda table: table["estimate"]})) == []
+    assert "smooth n=500 p=5 / b / rows / bias: is new" in record("a").differences(record("ab"))
+
+
+def test_a_format_1_baseline_still_finds_drift_and_says_where_it_is_blind(tmp_path):
+    values = np.arange(41.0)
+    entry = {"size": 41, **{f"[{k}]": k for k in [*range(39), 40]}, "mean": 20, "root mean square": np.sqrt(540)}
+
+    def differences(recorded, now):
+        contents = {"kind": "twinforest baseline", "format": 1, "source": "", "quantities": {"x": recorded}}
+        (tmp_path / "b.json").write_text(json.dumps(contents))
+        return Baseline.load(tmp_path / "b.json").differences(Baseline.of({"x": now}))
+
+    entry["checksum"] = values @ np.cos(values) / np.sqrt(41)
+    assert differences(entry, values) == []
+    assert "row 'mean'" in differences(entry, changed(values, 39, 0))[0]
+    assert differences(entry, values[1:]) == ["x: had 41 values, and now has 40"]
+    with pytest.warns(UserWarning, match="holds only 40 of the 41 values"):
+        differences(entry | dict.fromkeys(["mean", "root mean square", "checksum"], "nan"), changed(values, 39, np.nan))
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def written_out(kind, x1, x2, x3, x4, x5):
     }[kind]
 
 
-@pytest.mark.parametrize("kind", [kind for kind in validation.DESIGNS if kind != "clustered"])
+@pytest.mark.parametrize("kind", [kind for kind in validation.DESIGNS if kind not in ("clustered", "observational")])
 def test_each_design_follows_its_formulas(kind):
     data = validation.design(kind, n=200_000, p=6, noise=0).generate(1)
     propensity, baseline, effect = written_out(kind, *data.X.T[:5])
@@ -50,7 +50,39 @@ def test_test_points_are_fixed_unless_fresh_ones_are_asked_for():
 def test_bad_designs_are_refused():
     with pytest.raises(ValueError, match="p must be a whole number from 5"):
         validation.design("nie-wager-a", p=2)
-    with pytest.raises(ValueError, match="must return a Dataset"):
-        validation.Design("mine", lambda rng: {"X": 1}).generate(0)
+    with pytest.raises(ValueError, match='must return "truth", or the fields of a Dataset'):
+        validation.Design("mine", lambda rng: {"X": 1, "y": 1, "w": 1}).generate(0)
     with pytest.raises(ValueError, match="one finite effect for each of its 2 points"):
         validation.Design("mine", lambda rng: {"X": [1, 2], "y": 0, "w": 0, "effects": [1]}).generate(0)
+    with pytest.raises(ValueError, match=r"must take \(rng, size\)"):
+        validation.Design("mine", lambda rng, n: None, {"size": 3})
+
+
+def test_the_observational_design_has_confounding_unequal_noise_and_its_effect_in_the_last_column():
+    data = validation.design("observational", n=200_000, p=7).generate(1)
+    first, last = data.X[:, 0], data.X[:, -1]
+    np.testing.assert_allclose(np.polyfit(last, data.w, 1), [0.5, 0.25], atol=0.01)
+    noise = (data.y - 2 * last - (data.w - 0.5) * 3 * last) / (0.5 + first)
+    assert [noise[first < 0.2].std(), noise[first > 0.8].std(), noise.mean()] == pytest.approx([1, 1, 0], abs=0.015)
+    assert (data.effects.tolist(), data.average_effect) == ((3 * data.X_test[:, -1]).tolist(), pytest.approx(1.5))
+
+
+@pytest.mark.parametrize("kind", validation.DESIGNS)
+def test_the_effect_size_changes_the_effect_and_nothing_else(kind):
+    null, half, full = (validation.design(kind, effect_size=size).generate(1) for size in (0, 0.5, 1))
+    assert (null.effects.any(), null.average_effect, full.effects.any()) == (False, 0, True)
+    np.testing.assert_allclose(half.y, (null.y + full.y) / 2, atol=1e-12)
+    validation.assert_same(half.truth, {"rows": full.effects / 2, "average": full.average_effect / 2})
+    usual = null if kind == "confounding" else full
+    np.testing.assert_array_equal(validation.design(kind).generate(1).y, usual.y)
+
+
+def test_a_grid_has_a_design_for_each_combination():
+    def mine(rng, n, shift, law):
+        return {}
+
+    designs = validation.grid(mine, n=range(10, 30, 10), shift=np.arange(4)[2:] * 0.1, law=[np.exp])
+    assert [each.name for each in designs] == [f"mine n={n} shift={s} law=exp" for n in (10, 20) for s in (0.2, 0.3)]
+    assert designs[1].parameters == {"n": 10, "shift": 0.3, "law": np.exp}
+    built_in = validation.grid("smooth", n=[100], effect_size=[0, 1], noise=[2])
+    assert [each.name for each in built_in] == [f"smooth n=100 p=5 effect_size={size} noise=2" for size in (0, 1)]

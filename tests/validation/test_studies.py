@@ -42,6 +42,12 @@ def test_measures_and_their_errors_equal_the_formulas_written_out():
             "width": upper - lower,
         }
         expected = {name: (v.mean(), v.mean(axis=1).std(ddof=1) / np.sqrt(12)) for name, v in by_point.items()}
+        if target == "average":
+            rate = expected["coverage"][0]
+            expected["coverage"] = rate, np.sqrt(rate * (1 - rate) / 12)
+        else:
+            biases = [np.abs(by_point["bias"][np.arange(12) != k].mean(axis=0)).mean() for k in range(13)]
+            expected["mean_absolute_bias"] = biases[-1], np.sqrt(11 * np.var(biases[:-1]))
         kept = [np.arange(12) != left_out for left_out in range(13)]
         *ratios, ratio = [np.mean(std_error[rows] ** 2) / estimate[rows].var(axis=0, ddof=1).mean() for rows in kept]
         expected["variance_ratio"] = ratio, np.sqrt(11 * np.var(ratios))
@@ -142,7 +148,9 @@ def test_a_killed_study_resumes_and_loses_nothing(tmp_path):
     assert 5 < len(stored) < 80
 
     resumed = Study("smooth", {"a": Logged(log)}, replications=80, store=store).run(workers=1)
-    assert sorted([*stored, *(seed for _, seed in logged_fits(log)[before:])]) == sorted(resumed.fits["seed"])
+    again = [seed for _, seed in logged_fits(log)[before:]]
+    assert set(again[:3]) < stored  # These are the replays.
+    assert sorted([*stored, *again[3:]]) == sorted(resumed.fits["seed"])
     unbroken = Study("smooth", {"a": Difference(jitter=1.0)}, replications=80).run(workers=1)
     pd.testing.assert_frame_equal(numbers(resumed), numbers(unbroken), check_exact=True)
 
@@ -167,36 +175,6 @@ def test_a_dask_cluster_survives_a_killed_worker(tmp_path):
     assert os.getpid() not in {pid for pid, _ in logged_fits(log)}
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"seed": 1}, "seed was 0 and is now 1"),
-        ({"level": 0.9}, "level was"),
-        ({"designs": design("smooth", n=201, test_points=7, name="small")}, "small n was 200 and is now 201"),
-        (
-            {"designs": validation.Design("small", lambda rng, **_: SMALL.generate(5), SMALL.parameters)},
-            "small data was",
-        ),
-        ({"estimators": {"a": Difference(bias=1.0)}}, "bias was 0.0 and is now 1.0"),
-        ({"estimators": {"a": Unreliable()}}, "class was"),
-        ({"estimators": {"a": Difference(), "b": Difference()}}, "b was 'absent'"),
-    ],
-)
-def test_resuming_with_changed_settings_is_refused(tmp_path, change, message):
-    settings = {"designs": SMALL, "estimators": {"a": Difference()}, "replications": 3, "store": tmp_path / "s.sqlite"}
-    Study(**settings).run(workers=1)
-    with pytest.raises(ValueError, match=message):
-        Study(**{**settings, **change}).run(workers=1)
-    assert len(Study(**{**settings, "replications": 5}).run(workers=1).fits) == 5
-
-
-def test_a_file_that_is_no_study_is_left_alone(tmp_path):
-    (tmp_path / "notes").write_text("precious " * 100)
-    with pytest.raises(ValueError, match="cannot be used as a twinforest study"):
-        Study(SMALL, {"a": Difference()}, store=tmp_path / "notes").run()
-    assert (tmp_path / "notes").read_text() == "precious " * 100
-
-
 def test_the_page_needs_no_other_file_and_keeps_text_as_text(tmp_path):
     results = Study(SMALL, {"<script>$\\x$": Unreliable(), "=b": Difference()}, replications=20).run(workers=1)
     results.to_html(tmp_path / "page.html", [results.agreement(*results.estimators)])
@@ -206,3 +184,19 @@ def test_the_page_needs_no_other_file_and_keeps_text_as_text(tmp_path):
     assert "&lt;b&gt;no luck" in page
     results.to_csv(tmp_path / "measures.csv")
     assert ",'=b," in (tmp_path / "measures.csv").read_text()
+
+
+class HalfBroken(Difference):
+    def __init__(self, broken, seed=0):
+        super().__init__(seed)
+        setattr(self, broken, lambda *_, **__: 1 / 0)
+
+
+@pytest.mark.parametrize(("broken", "kept"), [("estimate", "average"), ("average_treatment_effect", "rows")])
+def test_a_target_that_raises_leaves_the_others_results(broken, kept):
+    results = Study(SMALL, {"half": HalfBroken(broken), "whole": Difference()}, replications=5).run(workers=1)
+    assert set(results.measures.query("estimator == 'half'")["target"]) == {kept}
+    half, whole = results.measure("mse", kept)[["value", "replications", "failed"]].to_numpy().tolist()
+    assert half == whole
+    assert len(results.failures) == 5
+    assert "5 fits of half failed. The first, in replication 0 of small: ZeroDivisionError" in str(results)

@@ -8,6 +8,7 @@ import numpy as np
 from twinforest.bridge.base import ComputedByR
 from twinforest.bridge.model import RModel
 from twinforest.bridge.runtime import R
+from twinforest.core.bart.base import CLASSIC
 from twinforest.core.bart.causal import BaseCausalBart
 from twinforest.core.bart.data import BartData
 from twinforest.core.bart.options import BartOptions, Chi
@@ -23,27 +24,28 @@ _PLAIN_SETTINGS = "n_trees n_burn n_samples n_chains n_thin n_cuts power base si
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Bart(ComputedByR, BaseRegressionBart):
-    """`dbarts::bart2`, or through `classic` `dbarts::bart`, with the interface of `twinforest.Bart`."""
-
+class _ByDbarts(ComputedByR):
     r: R | None = None
 
     def _sample_posterior(self, data: BartData, options: BartOptions) -> "DbartsPosterior":
-        return DbartsPosterior(
-            self.__dict__.pop("_source", None) or RModel(self.r, "bart_fit", _fit_arguments(data, options))
-        )
+        return DbartsPosterior(RModel(self.r, "bart_fit", _fit_arguments(data, options)))
+
+    def _sample_main_posterior(self, data: BartData, options: BartOptions) -> "DbartsPosterior":
+        if source := self.__dict__.pop("_source", None):
+            return DbartsPosterior(source)
+        given = self._given_settings(CLASSIC if options.start == CLASSIC["start"] else None)
+        left_to_r = [name for name in (*_PLAIN_SETTINGS, "k", "use_quantiles", "proposal_probs") if name not in given]
+        return DbartsPosterior(RModel(self.r, "bart_fit", {**_fit_arguments(data, options), "left_to_r": left_to_r}))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class CausalBart(ComputedByR, BaseCausalBart):
+class Bart(_ByDbarts, BaseRegressionBart):
+    """`dbarts::bart2`, or through `classic` `dbarts::bart`, with the interface of `twinforest.Bart`."""
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CausalBart(_ByDbarts, BaseCausalBart):
     """dbarts on (X, w), with the interface of `twinforest.CausalBart`."""
-
-    r: R | None = None
-
-    def _sample_posterior(self, data: BartData, options: BartOptions) -> "DbartsPosterior":
-        return DbartsPosterior(
-            self.__dict__.pop("_source", None) or RModel(self.r, "bart_fit", _fit_arguments(data, options))
-        )
 
     def _new_bart(self) -> Bart:
         return Bart()

@@ -20,7 +20,7 @@ class _ByGrf(ComputedByR):
     def _grow(self, request: ForestRequest) -> Any:
         if machine.cluster.get() is not None:
             raise ValueError("grf cannot use a cluster. Leave out client.")
-        return GrfForest.grow(self.r, self._maker, request, vars(self).keys())
+        return GrfForest.grow(self.r, self._maker, request, self._given_settings())
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

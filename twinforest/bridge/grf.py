@@ -1,6 +1,6 @@
 """A forest that lives in R, and the questions that can be put to it."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -8,13 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from twinforest.bridge.defaults import without_defaults
 from twinforest.bridge.model import RModel
 from twinforest.bridge.ranking import ranking_arguments, read_ranking
 from twinforest.bridge.runtime import R
 from twinforest.core.departures import Departure
 from twinforest.core.forest.averages import AverageRequest, ScoreRequest
-from twinforest.core.forest.base import require_votes
+from twinforest.core.forest.base import BaseForest, require_votes
+from twinforest.core.forest.calibration import Calibrated
+from twinforest.core.forest.local_linear import Correctable
 from twinforest.core.forest.request import ForestRequest
+from twinforest.core.forest.scored import ScoredForest
 from twinforest.core.forest.tuning import TuningOutput, typed
 from twinforest.core.machine import require_memory
 from twinforest.core.messages import counted
@@ -25,6 +29,8 @@ from twinforest.core.typing import Array
 # grf keeps each tree's rows, and at its peak holds the forest about four times.
 _PEAK_BYTES_PER_DRAWN_ROW = 80
 _COLUMN_NUMBERS = ("linear_correction_variables", "ll_split_variables")
+# A model must be the same when it is fitted again, and a worker of a study must keep to its share of the cores.
+_ALWAYS_GIVEN = ("seed", "num_threads")
 
 
 def _in_r_terms(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -35,7 +41,13 @@ def _in_r_terms(arguments: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _fit_arguments(request: ForestRequest, offered: Collection[str]) -> dict[str, Any]:
+def _given(method: Callable[..., Any], /, **values: Any) -> dict[str, Any]:
+    """R's arguments for an analysis, without those that are at the defaults of our method for it."""
+    return _in_r_terms(without_defaults(method, values))
+
+
+def _fit_arguments(request: ForestRequest, given: Collection[str]) -> dict[str, Any]:
+    """`given` names the settings that the user gave."""
     sample, options = request.sample, request.options
     require_memory(
         _PEAK_BYTES_PER_DRAWN_ROW * options.trees_grown * sample.num_rows * options.sample_fraction,
@@ -49,7 +61,7 @@ def _fit_arguments(request: ForestRequest, offered: Collection[str]) -> dict[str
     if "target" in settings:
         settings["target"] = settings["target"].replace("_", ".")
     data = {name.capitalize(): values for name, values in request.columns.items()}
-    own = {name: value for name, value in settings.items() if name in offered}
+    own = {name: value for name, value in settings.items() if name in given or name in _ALWAYS_GIVEN}
     return _in_r_terms({"X": sample.X, **data, "sample_weights": sample.weights, "clusters": sample.clusters, **own})
 
 
@@ -63,10 +75,8 @@ class GrfForest:
     departures: tuple[Departure, ...] = ()
 
     @classmethod
-    def grow(cls, r: R | None, maker: str, request: ForestRequest, offered: Collection[str]) -> Self:
-        model = request.source or RModel(
-            r, "forest_fit", {"maker": maker, "arguments": _fit_arguments(request, offered)}
-        )
+    def grow(cls, r: R | None, maker: str, request: ForestRequest, given: Collection[str]) -> Self:
+        model = request.source or RModel(r, "forest_fit", {"maker": maker, "arguments": _fit_arguments(request, given)})
         found = model.call("forest_extras")
         tuning, num_trees = found.pop("tuning", None), request.options.for_nuisance().num_trees
         nuisances = {name: require_votes(values, name, num_trees) for name, values in found.items()}
@@ -92,10 +102,13 @@ class GrfForest:
         return self.model.call("forest_step_errors")
 
     def split_frequencies(self, max_depth: int) -> Array:
-        return self.model.call("forest_splits", **{"max.depth": max_depth}).astype(np.int64)
+        return self.model.call("forest_splits", **_given(BaseForest.split_frequencies, max_depth=max_depth)).astype(
+            np.int64
+        )
 
     def variable_importance(self, decay_exponent: float, max_depth: int) -> Array:
-        return self.model.call("forest_importance", **{"decay.exponent": decay_exponent, "max.depth": max_depth})
+        given = _given(BaseForest.variable_importance, decay_exponent=decay_exponent, max_depth=max_depth)
+        return self.model.call("forest_importance", **given)
 
     def forest_weights(self, X: Array | None) -> Any:
         shape = (self.num_rows if X is None else len(X), self.num_rows)
@@ -118,7 +131,9 @@ class GrfForest:
         return self.model.call("forest_scores", **self._score_arguments(request))
 
     def average_effect(self, request: AverageRequest) -> Average:
-        arguments = {"target.sample": request.target_sample, "method": request.method}
+        arguments = _given(
+            ScoredForest.average_treatment_effect, target_sample=request.target_sample, method=request.method
+        )
         estimate, std_error = self.model.call("forest_average", **arguments, **self._score_arguments(request.scoring))
         return Average(estimate.item(), std_error.item())
 
@@ -130,14 +145,13 @@ class GrfForest:
     ) -> tuple[Array, list[int], tuple[()]]:
         arguments = {
             "A": self._in_data_order(terms, request.rows) if terms.size else None,
-            "vcov.type": vcov_type,
-            "target.sample": target_sample,
+            **_given(ScoredForest.best_linear_projection, vcov_type=vcov_type, target_sample=target_sample),
         }
         found = self.model.call("forest_projection", **arguments, **self._score_arguments(request))
         return found["table"], (found["kept"].astype(int) - 1).tolist(), ()
 
     def calibration(self, vcov_type: str) -> tuple[Array, tuple[()]]:
-        return self.model.call("forest_calibration", **{"vcov.type": vcov_type}), ()
+        return self.model.call("forest_calibration", **_given(Calibrated.test_calibration, vcov_type=vcov_type)), ()
 
     def ranking(self, scoring: ScoreRequest, request: RankingRequest) -> tuple[Array, Array]:
         priorities = self._in_data_order(request.priorities, scoring.rows)
@@ -150,7 +164,7 @@ class GrfForest:
         if X is not None and not len(X):
             return {"predictions": np.empty(0), "variance.estimates": np.empty(0)}
         return self.model.call(
-            "forest_predictions", newdata=X, **_in_r_terms({**options, "num_threads": self.num_threads})
+            "forest_predictions", newdata=X, **_given(Correctable.predict, **options, num_threads=self.num_threads)
         )
 
     def _in_data_order(self, values: Array | None, rows: Array) -> Array | None:
@@ -168,6 +182,9 @@ class GrfForest:
             name: self._in_data_order(getattr(request, name), request.rows)
             for name in ("debiasing_weights", "compliance_score")
         }
-        return _in_r_terms(
-            {"subset": request.rows + 1, **per_row, "num_trees_for_weights": request.num_trees_for_weights}
+        return _given(
+            ScoredForest.get_scores,
+            subset=request.rows + 1,
+            num_trees_for_weights=request.num_trees_for_weights,
+            **per_row,
         )

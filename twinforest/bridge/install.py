@@ -39,8 +39,13 @@ def is_installed(grf_version: str) -> bool:
 
 def install(grf_version: str = PINNED_GRF) -> Path:
     """Install R with this grf unless it is there, and return its folder. Safe to call concurrently."""
-    folder = installation_folder(grf_version)
-    if is_installed(grf_version):
+    packages = [f"r-grf={grf_version}", *(_PINNED if grf_version == PINNED_GRF else _UNPINNED)]
+    return install_packages(installation_folder(grf_version), packages, f"R with grf {grf_version}")
+
+
+def install_packages(folder: Path, packages: list[str], description: str) -> Path:
+    """The same for any of conda-forge's packages."""
+    if (folder / _COMPLETE).exists():
         return folder
     if re.search(r"\s", str(folder)):
         raise RSetupError(
@@ -50,9 +55,9 @@ def install(grf_version: str = PINNED_GRF) -> Path:
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with _installation_lock(folder.parent / "install.lock"):
-            if not is_installed(grf_version):
+            if not (folder / _COMPLETE).exists():
                 shutil.rmtree(folder, ignore_errors=True)
-                _fetch_into(folder, grf_version)
+                _fetch_into(folder, packages, description)
                 (folder / _COMPLETE).touch()
     except OSError as error:
         raise RSetupError(
@@ -70,7 +75,7 @@ def _installation_lock(path: Path) -> filelock.AcquireReturnProxy:
         return lock.acquire()
 
 
-def _fetch_into(folder: Path, grf_version: str) -> None:
+def _fetch_into(folder: Path, packages: list[str], description: str) -> None:
     try:
         import rattler
     except ImportError as error:
@@ -82,7 +87,7 @@ def _fetch_into(folder: Path, grf_version: str) -> None:
     async def solve_and_install() -> None:
         records = await rattler.solve(
             ["conda-forge"],
-            [f"r-grf={grf_version}", *(_PINNED if grf_version == PINNED_GRF else _UNPINNED)],
+            packages,
             gateway=rattler.Gateway(cache_dir=folder.parent / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
@@ -95,12 +100,12 @@ def _fetch_into(folder: Path, grf_version: str) -> None:
         print(f"twinforest: fetching {len(needed)} packages (up to {megabytes:.0f} MB).", file=sys.stderr)
         await rattler.install(needed, folder, cache_dir=folder.parent / "packages", show_progress=True)
 
-    print(f"twinforest: installing R with grf {grf_version} in {folder}. This happens once.", file=sys.stderr)
+    print(f"twinforest: installing {description} in {folder}. This happens once.", file=sys.stderr)
     try:
         _run(solve_and_install())
     except Exception as error:  # py-rattler's exceptions share no base class.
         raise RSetupError(
-            f"Could not install R with grf {grf_version} from conda-forge: {error}\n"
+            f"Could not install {description} from conda-forge: {error}\n"
             "Check the version, the network (behind a proxy, set HTTPS_PROXY) and the disk, and run "
             "`twinforest r install` again. To use an R that you already have, set TWINFOREST_R_HOME."
         ) from error

@@ -2,9 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from twinforest.bridge import runtime
+from twinforest.bridge.defaults import without_defaults
 from twinforest.bridge.session import session_for
-from twinforest.core.ranking import RankAverage, RankingRequest, check_given_scores, check_ranking
+from twinforest.core.forest.scored import ScoredForest
+from twinforest.core.ranking import DECILES, RankAverage, RankingRequest, check_given_scores, check_ranking
 from twinforest.core.streams import RStream
 from twinforest.core.typing import Array, Table, Vector
 
@@ -38,7 +42,10 @@ def rank_average_treatment_effect(
 
 def ranking_arguments(request: RankingRequest) -> dict[str, Any]:
     start = request.seed.state if isinstance(request.seed, RStream) else request.seed
-    return {"start": start, "target": request.target, "q": request.q, "R": request.num_samples}
+    given = without_defaults(
+        ScoredForest.rank_average_treatment_effect, {"target": request.target, "R": request.num_samples}
+    )
+    return {"start": start, **given, **({} if np.array_equal(request.q, DECILES) else {"q": request.q})}
 
 
 def read_ranking(found: dict[str, Array], request: RankingRequest) -> tuple[Array, Array]:

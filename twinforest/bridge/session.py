@@ -15,6 +15,7 @@ import tempfile
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -183,3 +184,12 @@ def run_r(code: str, /, r: R | None = None, **variables: Any) -> Any:
 def versions(r: R | None = None) -> dict[str, str]:
     """The versions of R, grf, dbarts and FNN, as the running R reports them."""
     return {name: version for name, (version,) in session_for(r).call("versions").items()}
+
+
+def loaded_versions() -> Iterator[tuple[str, str]]:
+    """The versions of each R that this process is running, and of the packages that it has loaded."""
+    for (owner, _), session in list(_sessions.items()):
+        if owner == os.getpid() and session.worker_pid is not None:
+            with contextlib.suppress(RWorkerDied):
+                for name, (version,) in session.call("loaded_versions").items():
+                    yield name if name == "R" else f"R package {name}", version

@@ -17,6 +17,8 @@ INTERRUPTED = 130
 # The library's advice, as it applies to a command.
 _ADVICE = {
     "match_r=True": "--match-r",
+    "pass rerun=True to run": "pass --rerun",
+    "trust=[name]": "--trust NAME",
     'method="posterior"': "--average-method posterior",
     "Pass w_hat=": "Pass --propensity",
     "make it categorical": "list it after --categorical",

@@ -36,6 +36,13 @@ def build_parser() -> argparse.ArgumentParser:
     study.add_argument("file", type=Path, metavar="FILE.toml")
     study.add_argument("--out", type=Path, metavar="DIR", help="default: FILE-results, beside the file")
     study.add_argument("--retry-failed", action="store_true", help="run the stored failures again")
+    study.add_argument(
+        "--rerun",
+        nargs="*",
+        metavar="NAME",
+        help="replace the stored results of what changed, or of these designs and estimators",
+    )
+    study.add_argument("--trust", nargs="+", default=[], metavar="NAME", help="keep their stored results unchecked")
     _add_worker_options(study)
 
     reproduce = _command(commands, "reproduce", "run or resume the published study of forests, k-NN and BART")

@@ -49,6 +49,15 @@ class Column:
         indicators[missing] = np.nan
         return indicators
 
+    def decode(self, encoded: Array) -> Array:
+        if self.levels is None:
+            return encoded[:, 0]
+        # A row without a 1 has the level that gets no indicator, which comes first.
+        indicators = np.column_stack([1 - encoded.sum(axis=1), encoded])[:, -len(self.levels) :]
+        levels = np.fromiter(self.levels, object)[indicators.argmax(axis=1)]
+        levels[np.isnan(encoded).any(axis=1)] = None
+        return levels
+
     def typical(self, encoded: Array) -> Any:
         """The median or the commonest level of the encoded training values."""
         observed = encoded[~np.isnan(encoded).any(axis=1)]
@@ -100,6 +109,11 @@ class Schema:
                 "as input. Pass the columns of the fit, in the same order."
             )
         return self._encode_frame(frame), frame.index
+
+    def decode(self, matrix: Array) -> pd.DataFrame:
+        """A table that encodes to this matrix. Dates stay numbers."""
+        blocks = np.split(matrix, np.cumsum([len(column.encoded_names) for column in self.columns])[:-1], axis=1)
+        return pd.DataFrame({each.name: each.decode(block) for each, block in zip(self.columns, blocks, strict=True)})
 
     def find(self, column: str | int) -> tuple[Column, slice]:
         """A column by name or position, and where it lies in the encoded matrix."""

@@ -1,4 +1,4 @@
-"""Making figures without pyplot, so that no window opens and no global state changes."""
+"""Making figures. Those of reports do without pyplot, so that no window opens and no global state changes."""
 
 import math
 from typing import Any
@@ -20,6 +20,15 @@ def panels(
     for ax in axes[count:]:
         ax.set_visible(False)
     return figure, axes[:count]
+
+
+def axes_or_new(ax: Any) -> Any:
+    """A plot that a user asks for without axes goes on a pyplot figure, so that it shows as their others do."""
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.figure(layout="constrained").add_subplot()
 
 
 def literal(text: object) -> str:

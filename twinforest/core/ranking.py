@@ -22,6 +22,9 @@ from twinforest.core.vectors import check_grid, check_numbers, holds_numbers
 _MANY_VALUES = 20
 _NARROW_GAP = 0.05
 
+# As R's seq(0.1, 1, by = 0.1) rounds them.
+DECILES = np.minimum(0.1 + 0.1 * np.arange(10), 1)
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RankAverage(Estimates):
@@ -64,8 +67,7 @@ def check_ranking(
     if priorities.shape[1] not in (1, 2):
         raise ValueError(f"priorities must have one or two columns, not {priorities.shape[1]}.")
     rules = [_as_numbers(rule.infer_objects(), match_r) for _, rule in priorities.items()]
-    # As R's seq(0.1, 1, by = 0.1) rounds them.
-    shares = np.minimum(0.1 + 0.1 * np.arange(10), 1) if q is None else check_grid(q, "q")
+    shares = DECILES if q is None else check_grid(q, "q")
     if shares[0] <= 0 or abs(shares[-1] - 1) > 1e-12:
         raise ValueError(f"q must rise from above 0 to 1, but runs from {shares[0]:g} to {shares[-1]:g}.")
     return RankingRequest(

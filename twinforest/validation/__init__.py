@@ -7,11 +7,15 @@ from typing import Any
 _HOMES = {
     "compare": "comparison",
     "Comparison": "comparison",
+    "assert_same": "sameness",
     "r_twin": "twins",
     "DESIGNS": "designs",
     "Dataset": "designs",
     "Design": "designs",
     "design": "designs",
+    "grid": "designs",
+    "Method": "studies.methods",
+    "summarise": "studies.external",
     "Study": "studies.study",
     "StudyResults": "studies.results",
     "load_study": "studies.results",
@@ -23,12 +27,13 @@ _HOMES = {
     "check_estimator": "properties",
     "Baseline": "baselines",
 }
-__all__ = [*_HOMES, "strategies"]
+_MODULES = ("plots", "strategies")
+__all__ = [*_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "strategies":
-        return importlib.import_module(f"{__name__}.strategies")
+    if name in _MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,125 +1,164 @@
-"""Results recorded in a small text file, against which later results are checked."""
+"""Results recorded in a text file, against which later results are checked."""
 
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 import twinforest
 from twinforest import bridge
-from twinforest.core import settings
 from twinforest.core.export import write_text
-from twinforest.core.typing import Array, Table
+from twinforest.core.typing import Table
+from twinforest.validation.baseline_format1 import Digest
 from twinforest.validation.quantities import read_quantities
+from twinforest.validation.sameness import Cells, find_difference
 from twinforest.validation.studies.results import StudyResults
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KIND = "twinforest baseline"
-_MOST_VALUES = 40
-_MOST_LINES = 5
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """Each quantity keeps its size, up to 40 of its values by position, and three sums that depend on all."""
+    """A record of results, with every value, shape and label.
+
+    Attributes
+    ----------
+    source : str
+        What was recorded, and with which versions.
+    quantities : dict
+        The recorded values by name.
+
+    Examples
+    --------
+    >>> Baseline.of(forest, X_new).save("forest.json")
+    >>> Baseline.load("forest.json").differences(Baseline.of(forest, X_new))
+    []
+    """
 
     source: str
-    quantities: dict[str, dict[str, float]]
+    quantities: Mapping[str, Cells | Digest]
+    optional: frozenset[str] = frozenset()
+    """Quantities that we chose to read and the user did not name. An older record need not have them."""
 
     @classmethod
     def of(cls, results: Any, X: Table | None = None) -> Self:
-        """From a fitted estimator (at X, or else its training rows), a study's results, or a dict of arrays."""
-        source = f"{type(results).__name__}, twinforest {twinforest.__version__}"
+        """Record results.
+
+        Parameters
+        ----------
+        results : fitted estimator, StudyResults, or anything that `assert_same` takes
+        X : table, optional
+            The points at which to record an estimator. The default is its training rows.
+
+        Returns
+        -------
+        Baseline
+        """
+        source, optional = f"{type(results).__name__}, twinforest {twinforest.__version__}", set[str]()
         if isinstance(results, StudyResults):
-            # Times are left out, since they never repeat.
-            measures = results.measures[results.measures["measure"] != "seconds"].itertuples()
-            arrays = {f"{m.design} / {m.estimator} / {m.target} / {m.measure}": m.value for m in measures}
-            arrays["failed fits"] = len(results.failures)
-        elif isinstance(results, Mapping):
-            arrays = dict(results)
-        else:
-            arrays = {
-                name: quantity.values for name, quantity in read_quantities(results, X, False, {}).quantities.items()
-            }
+            named, optional = _of_study(results)
+        elif hasattr(results, "predict") and not isinstance(results, pd.DataFrame | pd.Series):
+            found = read_quantities(results, X_new=X).quantities
+            named = dict(_flattened({name: quantity.values for name, quantity in found.items()}))
+            optional = named.keys() - {"predictions"}
             if hasattr(results, "r") and type(results).__module__.startswith("twinforest.bridge"):
                 versions = ", ".join(f"{name} {version}" for name, version in bridge.versions(results.r).items())
                 source = f"bridge.{type(results).__name__}, {versions}"
-        if not arrays:
+        else:
+            named = dict(_flattened(results if isinstance(results, Mapping) else {"values": results}))
+        if not named:
             raise ValueError("There is nothing to record.")
-        return cls(source, {str(name): _condensed(np.asarray(values, np.float64)) for name, values in arrays.items()})
+        return cls(source, {name: Cells.of(values) for name, values in named.items()}, frozenset(optional))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a baseline that this or an earlier release saved."""
         try:
             stored = json.loads(Path(path).read_text(encoding="utf-8-sig"))
             if stored["kind"] == _KIND and stored["format"] <= FORMAT_VERSION:
                 entries = stored["quantities"].items()
-                return cls(
-                    stored["source"], {name: {key: float(x) for key, x in entry.items()} for name, entry in entries}
-                )
+                return cls(stored["source"], {name: _from_json(entry) for name, entry in entries})
             reason = "a newer twinforest wrote it, so upgrade" if stored["kind"] == _KIND else "it is of another kind"
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             reason = f"{type(error).__name__}: {error}"
         raise ValueError(f"{path} cannot be read as a twinforest baseline ({reason}).")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        quantities = {
-            name: {key: value if math.isfinite(value) else str(value) for key, value in entry.items()}
-            for name, entry in self.quantities.items()
-        }
-        contents = {"kind": _KIND, "format": FORMAT_VERSION, "source": self.source, "quantities": quantities}
+        """Write the baseline as JSON, with a line for each quantity."""
+        header = json.dumps({"kind": _KIND, "format": FORMAT_VERSION, "source": self.source})[:-1]
+        lines = [f"{json.dumps(name)}: {json.dumps(_to_json(entry))}" for name, entry in self.quantities.items()]
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        write_text(json.dumps(contents, indent=1) + "\n", path)
+        write_text(header + ', "quantities": {\n' + ",\n".join(lines) + "\n}}\n", path)
 
     def differences(self, current: "Baseline", tolerance: float = 1e-8) -> list[str]:
-        """Lines that say how `current` has drifted. The tolerance is relative to each quantity's largest value."""
-        tolerance = settings.number_in("tolerance", tolerance, 0, math.inf, "[)")
-        lines = []
-        for name in {**self.quantities, **current.quantities}:
-            recorded, now = self.quantities.get(name), current.quantities.get(name)
-            if recorded is None or now is None:
-                lines.append(f"{name}: {'is new' if recorded is None else 'is gone'}")
-            elif recorded.keys() != now.keys() or recorded.get("size") != now.get("size"):
-                lines.append(f"{name}: had {recorded.get('size', 1):.0f} values, and now has {now.get('size', 1):.0f}")
+        """Say how other results have drifted from these.
+
+        Parameters
+        ----------
+        current : Baseline
+        tolerance : float, default 1e-8
+            As for `assert_same`.
+
+        Returns
+        -------
+        list of str
+            A line for each quantity that differs, with the current value against the recorded one.
+        """
+        lines = [f"{name}: is gone" for name in self.quantities if name not in current.quantities]
+        for name, now in current.quantities.items():
+            if (recorded := self.quantities.get(name)) is None:
+                complaint = None if name in current.optional else "is new"
+            elif isinstance(recorded, Digest) or isinstance(now, Digest):
+                complaint = Digest.of(recorded).complaint_about(Digest.of(now), name, tolerance)
             else:
-                lines += _drift(name, recorded, now, tolerance)
+                complaint = find_difference(now, recorded, tolerance).complaint
+            lines += [f"{name}: {complaint}"] if complaint else []
         return lines
 
 
-def _condensed(values: Array) -> dict[str, float]:
-    flat = values.ravel()
-    if flat.size == 1:
-        return {"value": float(flat[0])}
-    positions = np.unique(np.linspace(0, flat.size - 1, min(flat.size, _MOST_VALUES)).astype(int))
-    entry = {"size": float(flat.size), **{f"[{position}]": float(flat[position]) for position in positions}}
-    if flat.size > _MOST_VALUES:
-        # Divided by the root of the size, so that rounding does not add up and one changed value still shows.
-        root, wave = math.sqrt(flat.size), np.cos(np.arange(flat.size))
-        entry |= {
-            "mean": flat.mean(),
-            "root mean square": np.linalg.norm(flat) / root,
-            "checksum": np.sum(flat * wave) / root,
-        }
-    return {key: float(value) for key, value in entry.items()}
+def _of_study(results: StudyResults) -> tuple[dict[str, Any], set[str]]:
+    """Times are left out, since they never repeat. Only a target's first measure must be in a record."""
+    measures = results.measures[results.measures["measure"] != "seconds"]
+    names = (
+        measures["design"] + " / " + measures["estimator"] + " / " + measures["target"] + " / " + measures["measure"]
+    )
+    named = {**dict(zip(names, measures["value"], strict=True)), "failed fits": len(results.failures)}
+    return named, set(names[measures.duplicated(["design", "estimator", "target"])])
 
 
-def _drift(name: str, recorded: dict[str, float], now: dict[str, float], tolerance: float) -> list[str]:
-    keys = [key for key in recorded if key != "size"]
-    before, after = (np.array([entry[key] for key in keys]) for entry in (recorded, now))
-    allowed = tolerance * np.abs(before[np.isfinite(before)]).max(initial=0)
-    moved = np.flatnonzero(~np.isclose(after, before, rtol=0, atol=allowed, equal_nan=True))
-    if not len(moved):
-        return []
-    worst = sorted(moved, key=lambda place: -abs(float(after[place]) - float(before[place])))[:_MOST_LINES]
-    return [
-        f"{name}: {len(moved)} of {len(keys)} recorded numbers moved by more than {allowed:.2g}",
-        *(
-            f"  {keys[k]}: was {before[k]:.12g}, is {after[k]:.12g} ({float(after[k]) - float(before[k]):+.3g})"
-            for k in worst
-        ),
-    ]
+def _flattened(named: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in named.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{name} / ")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _to_json(cells: Cells | Digest) -> dict[str, Any]:
+    """JSON has no NaN or infinity, so those are written as text."""
+    if isinstance(cells, Digest):
+        return {name: x if math.isfinite(x) else str(x) for name, x in cells.numbers.items()}
+    entry: dict[str, Any] = {"shape": cells.numbers.shape}
+    for name in ("rows", "columns"):
+        if (labels := getattr(cells, name)) is not None:
+            entry[name] = len(labels) if labels.equals(pd.RangeIndex(len(labels))) else labels.tolist()
+    entry["numbers"] = [x if math.isfinite(x) else str(x) for x in cells.numbers.ravel().tolist()]
+    return entry if cells.text is None else {**entry, "text": cells.text.ravel().tolist()}
+
+
+def _from_json(entry: dict[str, Any]) -> Cells | Digest:
+    if "shape" not in entry:
+        return Digest({name: float(x) for name, x in entry.items()})
+    rows, columns = (
+        None if labels is None else pd.RangeIndex(labels) if isinstance(labels, int) else pd.Index(labels)
+        for labels in (entry.get("rows"), entry.get("columns"))
+    )
+    text = np.array(entry["text"], object).reshape(entry["shape"]) if "text" in entry else None
+    return Cells(np.array([float(x) for x in entry["numbers"]]).reshape(entry["shape"]), text, rows, columns)

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,8 +13,17 @@ import pandas as pd
 from twinforest.core import settings
 from twinforest.core.departures import Departure
 from twinforest.core.typing import Table, Vector
-from twinforest.validation.quantities import Readings, read_quantities, rounding_caveat
+from twinforest.validation.quantities import (
+    FURTHER_ANALYSES,
+    QUANTITIES,
+    Readings,
+    as_far_as,
+    check_skip,
+    read_quantities,
+    rounding_caveat,
+)
 from twinforest.validation.reading import Reading
+from twinforest.validation.sameness import Difference, find_difference
 from twinforest.validation.timing import stopwatch
 from twinforest.validation.twins import r_twin
 
@@ -35,7 +45,17 @@ class Side:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`table` has a row for each quantity: `largest_difference`, the `allowed` one, and `agrees`."""
+    """What `compare` found.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each quantity: `largest_difference`, the `allowed` one, and `agrees`.
+    ours, reference : Side
+        Each has its `fit`, its `average` and the `seconds` that it took.
+    departures : tuple of Departure
+        Those that applied on our side.
+    """
 
     table: pd.DataFrame
     ours: Side
@@ -45,6 +65,9 @@ class Comparison:
     """The same comparison under `match_r=True`, made when the sides differ and a departure applied."""
     reading: Reading | None = None
     """How R came by the data, if that was in a file."""
+    skipped: tuple[str, ...] = ()
+    departing: tuple[str, ...] = ()
+    """Further analyses that differ only by a departure. Their rows in `table` are those under `match_r=True`."""
 
     def after(self, reading: Reading) -> "Comparison":
         """With the comparison of the data as the first row of the tables, if R read the file itself."""
@@ -61,6 +84,9 @@ class Comparison:
     def agrees(self) -> bool:
         return self.first_difference is None
 
+    def __bool__(self) -> bool:
+        return self.agrees
+
     @property
     def first_difference(self) -> str | None:
         return _first_difference(self.table)
@@ -71,19 +97,30 @@ class Comparison:
 
     @property
     def not_compared(self) -> dict[str, str]:
-        """The quantities that neither side could give, with the reason."""
-        return {name: why for name, why in self.ours.readings.unavailable.items() if name not in self.table.index}
+        """The quantities that were left out, each with the reason."""
+        ours, theirs = self.ours.readings, self.reference.readings
+        reasons = dict.fromkeys(ours.quantities, "The reference does not offer it.") | theirs.unavailable
+        reasons |= ours.unavailable | dict.fromkeys(self.skipped, "It was skipped.")
+        return {name: why for name, why in reasons.items() if name not in (*self.table.index, *self.departing)}
 
     @property
     def verdict(self) -> str:
         if self.agrees:
             lines = [f"Agree: {', '.join(self.table.index)}."]
         else:
+            differences = _differences(self.ours.readings, self.reference.readings)
+            found = differences.get(str(self.first_difference))
             lines = [f"Disagree: the first difference is in the {self.first_difference}."]
+            lines += [] if found is None else [f"Ours against the reference: {found.complaint}."]
+            lines.append(f"Compared: {', '.join(self.table.index)}.")
+            if lacking := [name for name in differences if not _offers(self.ours.readings, name)]:
+                lines.append(f"Only the reference offers {', '.join(lacking)}. To leave those out, name them in skip=.")
             lines += filter(None, [rounding_caveat(self.ours.fit)])
         lines += [] if self.reading is None else [self.reading.note]
         lines += [f"Departure {departure!r}: {departure.explanation}" for departure in self.departures]
-        if self.explained_by_departures:
+        if self.departing:
+            lines.append(f"So {', '.join(self.departing)} differ from R on purpose, and agree only with match_r=True.")
+        elif self.explained_by_departures:
             lines.append("That explains the difference: with match_r=True the two sides agree.")
             if Departure.BINARY_K in self.departures:
                 lines.append(f"That is over {2 * _STABLE_SWEEPS} sweeps at most, since R's prior amplifies rounding.")
@@ -93,7 +130,9 @@ class Comparison:
         for side, label in ((self.ours, "our side"), (self.reference, "the reference")):
             failures = side.readings.unavailable.items()
             lines += [f"No {name} from {label}: {why}" for name, why in failures if name in self.table.index]
-        lines += [f"Not compared, {name}: {why}" for name, why in self.not_compared.items()]
+        for why in dict.fromkeys(self.not_compared.values()):
+            names = [name for name, reason in self.not_compared.items() if reason == why]
+            lines.append(f"Not compared, {', '.join(names)}: {why}")
         return "\n".join(lines)
 
     def to_html(
@@ -115,14 +154,34 @@ def compare(
     reference: Any = None,
     X_new: Table | None = None,
     average_options: dict[str, Any] | None = None,
+    skip: Collection[str] = (),
     **fit_arguments: Any,
 ) -> Comparison:
-    """Fit copies of `estimator` and `reference`, which defaults to its twin in R, and compare their results.
+    """Fit copies of an estimator and its reference with the same seed, and compare all that they report.
 
-    `more` is the rest of the estimator's data, such as w. Estimates are compared on
-    `X_new`, or else out of bag. `average_options` go to `average_treatment_effect`,
-    and the other keywords, such as `clusters`, to `fit`. Sides without a seed share a fresh one.
+    What the reference gives and the estimator lacks is a difference. Sides without a seed share a fresh one.
+
+    Parameters
+    ----------
+    estimator : unfitted estimator
+    X, y, *more
+        The data, as `fit` takes it. `more` is what follows y, such as w.
+    reference : unfitted estimator, optional
+        The default is the estimator's twin in R.
+    X_new : table, optional
+        Where to compare the estimates. The default is the training rows, and points made from their values.
+    average_options : dict, optional
+        Arguments of `average_treatment_effect`.
+    skip : collection of str
+        Quantities to leave out, by their names in `Comparison.table`.
+    **fit_arguments
+        Further arguments of `fit`, such as `clusters`.
+
+    Returns
+    -------
+    Comparison
     """
+    skipped = check_skip(skip)
     estimator = copy.deepcopy(estimator)
     if _lacks_seed(estimator):
         reference_seed = getattr(reference, "seed", None)
@@ -133,26 +192,31 @@ def compare(
 
     def run(unfitted: Any) -> Side:
         fit = copy.deepcopy(unfitted)
-        seconds = _timed_fit(fit, (X, y, *more), fit_arguments)
-        return Side(
-            fit,
-            seconds,
-            read_quantities(fit, X_new, "w" in inspect.signature(fit.fit).parameters, average_options or {}),
-        )
+        # Each side gets its own copy, so that one that writes to its input cannot change what the other sees.
+        seconds = _timed_fit(fit, *copy.deepcopy(((X, y, *more), fit_arguments)))
+        readings = read_quantities(fit, X, X_new, is_causal=is_causal, average_options=average_options, skip=skipped)
+        return Side(fit, seconds, readings)
 
+    is_causal = any("w" in inspect.signature(side.fit).parameters for side in (estimator, reference))
     ours, theirs = run(estimator), run(reference)
-    table = _differences(ours.readings, theirs.readings)
-    departures = getattr(ours.average, "departures", None) or getattr(ours.fit, "departures_", ())
+    table, departures = _table(ours.readings, theirs.readings), ours.readings.departures
     without_departures = None
-    if departures and not table["agrees"].all():
-        estimator.set_params(match_r=True)
+    if departures and not table["agrees"].all() and hasattr(estimator, "match_r"):
+        estimator.match_r = True
         plain_reference = theirs
         if Departure.BINARY_K in departures:
             for side in (estimator, reference):
                 side.set_params(**{name: min(getattr(side, name), _STABLE_SWEEPS) for name in ("n_burn", "n_samples")})
             plain_reference = run(reference)
-        without_departures = _differences(run(estimator).readings, plain_reference.readings)
-    return Comparison(table, ours, theirs, tuple(departures), without_departures)
+        without_departures = _table(run(estimator).readings, plain_reference.readings)
+    comparison = Comparison(table, ours, theirs, departures, without_departures, skipped=tuple(sorted(skipped)))
+    differing = tuple(table.index[~table["agrees"]])
+    # The fit and its average are the same, and we depart on purpose only in analyses that were not asked for.
+    if comparison.explained_by_departures and set(differing) <= set(FURTHER_ANALYSES):
+        assert without_departures is not None
+        table = without_departures.rename({name: f"{name} with match_r" for name in differing})
+        return replace(comparison, table=table, table_without_departures=None, departing=differing)
+    return comparison
 
 
 def _lacks_seed(estimator: Any) -> bool:
@@ -165,20 +229,30 @@ def _timed_fit(estimator: Any, data: tuple[Any, ...], fit_arguments: dict[str, A
     return getattr(estimator, "r_seconds", watch.seconds)
 
 
-def _differences(ours: Readings, theirs: Readings) -> pd.DataFrame:
-    """A quantity that only one side fails to give is a difference. One that a side does not offer is not."""
-    rows = {}
-    for name in [*ours.quantities, *ours.unavailable]:
+def _offers(readings: Readings, name: str) -> bool:
+    return name in readings.quantities or name in readings.unavailable
+
+
+def _differences(ours: Readings, theirs: Readings) -> dict[str, Difference]:
+    """A quantity that the reference alone gives, or alone refuses, is a difference."""
+    found = {}
+    for name in sorted({*ours.quantities, *theirs.quantities}, key=QUANTITIES.index):
         first, second = ours.quantities.get(name), theirs.quantities.get(name)
-        if first is not None and second is not None and first.values.shape == second.values.shape:
-            size = max(np.abs(first.values).max(initial=0), np.abs(second.values).max(initial=0))
-            difference = np.abs(first.values - second.values).max(initial=0)
-            rows[name] = difference, max(first.tolerance, second.tolerance) * size
-        elif second is not None or (first is not None and name in theirs.unavailable):
-            rows[name] = np.nan, np.nan
-    table = pd.DataFrame.from_dict(rows, orient="index", columns=["largest_difference", "allowed"])
-    table["agrees"] = (table["largest_difference"] <= table["allowed"]) & np.isfinite(table["allowed"])
-    return table.rename_axis("quantity")
+        if first is not None and second is not None:
+            found[name] = find_difference(
+                as_far_as(first.values, second.values), second.values, max(first.tolerance, second.tolerance)
+            )
+        elif second is not None or name in theirs.unavailable:
+            found[name] = Difference(np.nan, np.nan, f"only {'ours' if first else 'the reference'} gives it")
+    return found
+
+
+def _table(ours: Readings, theirs: Readings) -> pd.DataFrame:
+    rows = {name: (*found[:2], found.complaint is None) for name, found in _differences(ours, theirs).items()}
+    if not rows:
+        raise ValueError("There is nothing to compare. Name fewer quantities in skip.")
+    columns = ["largest_difference", "allowed", "agrees"]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("quantity")
 
 
 def _first_difference(table: pd.DataFrame) -> str | None:

@@ -1,55 +1,173 @@
-"""Data-generating processes whose effects are known."""
+"""Data-generating processes whose truth is known."""
 
 import functools
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import inspect
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from twinforest.core import settings
 from twinforest.core.typing import Array, Table
 
+ROWS, AVERAGE = CAUSAL_TARGETS = "rows", "average"
+SOLE_TARGET = "estimand"
 _POINTS_SEED = 2018
 _COLUMNS_IN_EFFECTS = 5
 
 
-@dataclass(frozen=True, kw_only=True)
-class Dataset:
-    """One replication's training rows, and the truth."""
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Dataset(Mapping[str, Any]):
+    """One replication's data for treatment-effect estimators. It can also be read as a dict.
+
+    Parameters
+    ----------
+    X, y, w : table, array, array
+        The training rows.
+    effects : array
+        The true effects at `X_test`, which are the truth of the target "rows".
+    X_test : table, optional
+        Without it, the estimates for the training rows are scored.
+    average_effect : float, optional
+        The truth of the target "average". The default is the mean of `effects`.
+    clusters, sample_weight : array, optional
+    """
 
     X: Table
     y: Array
     w: Array
     effects: Array
-    """The true effects at `X_test`."""
     X_test: Table | None = None
-    """None scores the estimates for the training rows."""
     average_effect: float | None = None
-    """None takes the mean of `effects`."""
     clusters: Array | None = None
     sample_weight: Array | None = None
+
+    @property
+    def truth(self) -> dict[str, Any]:
+        average = np.mean(self.effects) if self.average_effect is None else self.average_effect
+        return {ROWS: self.effects, AVERAGE: average}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*(each.name for each in fields(self)), "truth"])
+
+    def __len__(self) -> int:
+        return len(fields(self)) + 1
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in list(self):
+            raise KeyError(name)
+        return getattr(self, name)
 
 
 @dataclass(frozen=True)
 class Design:
-    """`function(rng, **parameters)` returns a `Dataset`, or a dict of its fields."""
+    """A way of generating data whose truth is known.
+
+    Parameters
+    ----------
+    name : str
+        With the study's seed, it decides the random numbers.
+    function : callable
+        `function(rng, **parameters)` returns a dict of any data, whose entry "truth" maps the name of each target to
+        a number or a vector. For treatment-effect estimators it returns a `Dataset`, or a dict of its fields.
+    parameters : dict, optional
+        Each becomes a column of the study's `measures`.
+
+    Examples
+    --------
+    >>> Design("normal", lambda rng, n: {"x": rng.normal(size=n), "truth": {"mean": 0.0}}, {"n": 50})
+    """
 
     name: str
     function: Callable[..., Any]
     parameters: Mapping[str, Any] = field(default_factory=dict)
 
-    def generate(self, seed: Any) -> Dataset:
-        data = self.function(np.random.default_rng(seed), **self.parameters)
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and callable(self.function) and isinstance(self.parameters, Mapping)):
+            raise ValueError("A Design takes a name, a function and a dict of parameters, in that order.")
         try:
-            data = data if isinstance(data, Dataset) else Dataset(**data)
+            inspect.signature(self.function).bind(None, **self.parameters)
         except TypeError as error:
-            raise ValueError(f"Design {self.name!r} must return a Dataset, or a dict of its fields: {error}") from None
-        num_points = len(data.X if data.X_test is None else data.X_test)
-        if np.shape(data.effects) != (num_points,) or not np.isfinite(data.effects).all():
-            raise ValueError(f"Design {self.name!r} must give one finite effect for each of its {num_points:,} points.")
+            arguments = ", ".join(["rng", *self.parameters])
+            raise ValueError(f"The function of design {self.name!r} must take ({arguments}): {error}.") from None
+
+    def generate(self, seed: Any) -> Any:
+        """One data set, from anything that `numpy.random.default_rng` takes."""
+        data = self.function(np.random.default_rng(seed), **self.parameters)
+        if isinstance(data, Mapping) and "truth" not in data and ("effects" in data or {"X", "y", "w"} <= data.keys()):
+            try:
+                data = Dataset(**data)
+            except TypeError as error:
+                raise ValueError(
+                    f'Design {self.name!r} must return "truth", or the fields of a Dataset: {error}'
+                ) from None
+        if isinstance(data, Dataset):
+            count = len(data.X if data.X_test is None else data.X_test)
+            if np.shape(data.effects) != (count,) or not np.isfinite(data.effects).all():
+                raise ValueError(f"Design {self.name!r} must give one finite effect for each of its {count:,} points.")
         return data
+
+
+def truth_of(data: Any) -> dict[str, Array | None]:
+    """Each target's true values as a vector, or None where the design says that it does not know them."""
+    truth = data.get("truth") if isinstance(data, Mapping) else getattr(data, "truth", None)
+    if not isinstance(truth, Mapping | pd.Series):
+        truth = {} if truth is None else {SOLE_TARGET: truth}
+    found = {str(name): None if each is None else np.asarray(each, np.float64).ravel() for name, each in truth.items()}
+    for name, values in found.items():
+        if values is not None and not (values.size and np.isfinite(values).all()):
+            raise ValueError(f"The truth of {name!r} is missing or infinite.")
+    return found
+
+
+def grid(source: Callable[..., Any] | str, /, *, name: str | None = None, **parameters: Any) -> list[Design]:
+    """Make a design for each combination of the parameters' values.
+
+    Parameters
+    ----------
+    source : callable or str
+        A design's function, or one of `DESIGNS`.
+    name : str, optional
+        What the designs' names begin with. The varied parameters follow, as in "normal n=50 shift=0.2".
+    **parameters
+        A list, tuple, range or array gives the values to go through. Anything else is the same in every design.
+
+    Returns
+    -------
+    list of Design
+
+    Examples
+    --------
+    >>> grid("smooth", n=[250, 1000], effect_size=[0, 0.1, 0.2], p=4)
+    """
+    varied = {key: each for key, each in parameters.items() if isinstance(each, list | tuple | range | np.ndarray)}
+    if empty := [key for key, values in varied.items() if not len(values)]:
+        raise ValueError(f"The parameter {empty[0]!r} has no values.")
+    designs = []
+    for values in itertools.product(*varied.values()):
+        chosen = {**parameters, **dict(zip(varied, map(_as_written, values), strict=True))}
+        if isinstance(source, str):
+            made, in_name = design(source, **chosen), () if name else ("n", "p", "effect_size")
+        else:
+            made, in_name = Design(name or label_of(source), source, chosen), ()
+        labels = (f"{key}={label_of(chosen[key])}" for key in varied if key not in in_name)
+        designs.append(Design(" ".join([name or made.name, *labels]), made.function, made.parameters))
+    return designs
+
+
+def label_of(value: Any) -> str:
+    return str(getattr(value, "__name__", value))
+
+
+def _as_written(value: Any) -> Any:
+    """numpy's ranges give values such as 0.30000000000000004, which would not be found again under 0.3."""
+    if isinstance(value, np.floating):
+        return float(f"{value:.14g}")
+    return value.item() if isinstance(value, np.generic) else value
 
 
 @dataclass(frozen=True)
@@ -61,12 +179,26 @@ class _Formulas:
     propensity: Callable[..., Any]
     baseline: Callable[..., Any]
     effect: Callable[..., Any]
+    noise: Callable[..., Any] = lambda *_: 1
+    """The noise's standard deviation."""
+    uses_last: bool = False
+    """The formulas take only the first column and the last."""
 
     def covariates(self, rng: np.random.Generator, n: int, p: int) -> Array:
         return rng.random((n, p)) if self.uniform else rng.normal(size=(n, p))
 
     def evaluate(self, formula: Callable[..., Any], X: Array) -> Array:
-        return formula(*X.T[:_COLUMNS_IN_EFFECTS]) + np.zeros(len(X))
+        return formula(*(X.T[[0, -1]] if self.uses_last else X.T[:_COLUMNS_IN_EFFECTS])) + np.zeros(len(X))
+
+    def effects(self, X: Array, effect_size: float | None) -> Array:
+        """The effect size multiplies the effect. Where there is none to multiply, it is the effect."""
+        if self.effect is _no_effect:
+            return np.full(len(X), effect_size or 0.0)
+        return self.evaluate(self.effect, X) * (1.0 if effect_size is None else effect_size)
+
+
+def _no_effect(*_: Array) -> float:
+    return 0
 
 
 def _plus(values: Array) -> Array:
@@ -83,7 +215,7 @@ def _sharp(x: Array) -> Array:
 
 _FORMULAS = {
     "confounding": _Formulas(
-        True, 1, lambda x1, *_: (1 + 20 * x1 * (1 - x1) ** 3) / 4, lambda x1, *_: 2 * x1 - 1, lambda *_: 0
+        True, 1, lambda x1, *_: (1 + 20 * x1 * (1 - x1) ** 3) / 4, lambda x1, *_: 2 * x1 - 1, _no_effect
     ),
     "smooth": _Formulas(True, 2, lambda *_: 0.5, lambda *_: 0, lambda x1, x2, *_: _smooth(x1) * _smooth(x2)),
     "sharp": _Formulas(True, 2, lambda *_: 0.5, lambda *_: 0, lambda x1, x2, *_: _sharp(x1) * _sharp(x2)),
@@ -116,6 +248,15 @@ _FORMULAS = {
         lambda x1, x2, x3, x4, x5: _plus(x1 + x2 + x3) - _plus(x4 + x5),
     ),
     "clustered": _Formulas(False, 2, lambda *_: 0.5, lambda x1, x2, *_: x2, lambda x1, *_: 1 + x1 / 2),
+    "observational": _Formulas(
+        True,
+        2,
+        lambda _, last: 0.25 + last / 2,
+        lambda _, last: 2 * last,
+        lambda _, last: 3 * last,
+        noise=lambda first, _: 0.5 + first,
+        uses_last=True,
+    ),
 }
 DESIGNS = tuple(_FORMULAS)
 
@@ -126,12 +267,35 @@ def design(
     n: int = 500,
     p: int = 5,
     noise: float = 1.0,
+    effect_size: float | None = None,
     test_points: int = 100,
     fresh_points: bool = False,
     num_clusters: int | None = None,
     name: str | None = None,
 ) -> Design:
-    """One of `DESIGNS`. Its test points are the same in every replication unless `fresh_points` is set."""
+    """Make one of the built-in designs for treatment-effect estimators. docs/studies.md has their formulas.
+
+    Parameters
+    ----------
+    kind : str
+        One of `DESIGNS`.
+    n, p : int
+        The numbers of rows and of columns.
+    noise : float, default 1
+        Multiplies the noise.
+    effect_size : float, optional
+        Multiplies the effect. In "confounding", which has none, it is the effect at every point.
+    test_points : int, default 100
+    fresh_points : bool, default False
+        Draw the test points anew in each replication.
+    num_clusters : int, optional
+        For "clustered". The default is 40.
+    name : str, optional
+
+    Returns
+    -------
+    Design
+    """
     formulas = _FORMULAS[settings.one_of("design", kind, DESIGNS)]
     parameters = {
         "kind": kind,
@@ -146,7 +310,10 @@ def design(
         parameters["num_clusters"] = settings.whole_number("num_clusters", clusters, least=2, most=n)
     elif num_clusters is not None:
         raise ValueError(f"Design {kind!r} has no clusters. Leave out num_clusters.")
-    return Design(name or f"{kind} n={n} p={p}", _generate, parameters)
+    if effect_size is not None:
+        parameters["effect_size"] = settings.number_in("effect_size", effect_size, -np.inf, np.inf)
+    sized = "" if effect_size is None else f" effect_size={effect_size}"
+    return Design(name or f"{kind} n={n} p={p}{sized}", _generate, parameters)
 
 
 def _generate(
@@ -158,26 +325,28 @@ def _generate(
     test_points: int,
     fresh_points: bool,
     num_clusters: int = 0,
+    effect_size: float | None = None,
 ) -> Dataset:
     formulas = _FORMULAS[kind]
     X = formulas.covariates(rng, n, p)
     w = (rng.random(n) < formulas.evaluate(formulas.propensity, X)).astype(np.float64)
-    effects, clusters = formulas.evaluate(formulas.effect, X), None
+    effects, clusters = formulas.effects(X, effect_size), None
     if num_clusters:
         # Each cluster has an effect of its own, with mean 0, that the covariates do not show.
         clusters = np.arange(n) * num_clusters // n
         effects += rng.normal(size=num_clusters)[clusters]
-    y = formulas.evaluate(formulas.baseline, X) + (w - 0.5) * effects + noise * rng.normal(size=n)
+    errors = noise * formulas.evaluate(formulas.noise, X) * rng.normal(size=n)
+    y = formulas.evaluate(formulas.baseline, X) + (w - 0.5) * effects + errors
     X_test = formulas.covariates(rng if fresh_points else np.random.default_rng(_POINTS_SEED), test_points, p)
-    truth = formulas.evaluate(formulas.effect, X_test)
-    return Dataset(X=X, y=y, w=w, X_test=X_test, effects=truth, average_effect=_average(kind), clusters=clusters)
+    truth, average = formulas.effects(X_test, effect_size), _average(kind, effect_size)
+    return Dataset(X=X, y=y, w=w, X_test=X_test, effects=truth, average_effect=average, clusters=clusters)
 
 
 @functools.cache
-def _average(kind: str) -> float:
+def _average(kind: str, effect_size: float | None) -> float:
     """The population's average effect, by quasi-Monte Carlo, to about five decimals."""
     from scipy.stats import qmc
 
     formulas = _FORMULAS[kind]
     points = qmc.Sobol(_COLUMNS_IN_EFFECTS, scramble=False).random_base2(18) + 2.0**-19
-    return float(formulas.evaluate(formulas.effect, points if formulas.uniform else special.ndtri(points)).mean())
+    return float(formulas.effects(points if formulas.uniform else special.ndtri(points), effect_size).mean())

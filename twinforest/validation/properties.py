@@ -4,6 +4,7 @@ import functools
 import random
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import hypothesis
@@ -11,35 +12,71 @@ import numpy as np
 import pandas as pd
 from hypothesis.errors import NoSuchExample
 
+from twinforest.bridge.errors import RSetupError
 from twinforest.core import settings
-from twinforest.core.messages import quoted
+from twinforest.core.messages import NotAvailable, quoted
 from twinforest.core.typing import Array
 from twinforest.validation.agreement.seed_noise import ROUNDING, noise_cell
 from twinforest.validation.agreement.verdicts import DISAGREE, decide
+from twinforest.validation.sameness import find_difference
 from twinforest.validation.strategies import Experiment, experiments
-from twinforest.validation.subjects import Factory, accepts, as_factory, distant_seed, fit_on, read_intervals
+from twinforest.validation.studies.outcomes import ESTIMATE, LOWER, STD_ERROR, UPPER
+from twinforest.validation.subjects import (
+    Factory,
+    accepts,
+    as_factory,
+    distant_seed,
+    fit_on,
+    read_average,
+    read_intervals,
+)
 
 PASSED, NOT_AVAILABLE = "passed", "not available"
-_SEEDS_FOR_NOISE = 10
+# The larger number is used only where the smaller leaves a suspicion.
+_SEEDS_FOR_NOISE = (6, 25)
 _NOISE_MARGIN = 1.5
-_NOISE_ERROR_RATE = 1e-3
+_NOISE_ERROR_RATE = 1e-4
+# Single precision has seven digits. Sums lose some of them, and a shift of y by 100 loses more.
+_ROUNDING, _ROUNDING_AFTER_A_SHIFT = 1e-4, 2e-3
+_STRONG_EFFECT = 10
+_RECOVERED_SHARE = (0.75, 1.25)
 _OUTLIER = 1e4
 _HONEST_INFLUENCE = (0.75, 1.25)
+_MOST_COLUMNS = 5
+_FIELDS = ("estimate", "standard error", "lower limit", "upper limit")
+_POINTS, _AVERAGE = "the points'", "the average's"
+
+Reading = dict[str, Array]
+"""For the test points, and for the average if there is one: rows × (estimate, std_error, lower, upper)."""
 
 
 class _Case:
-    """One estimator on one experiment. Results are points × (estimate, std_error, lower, upper)."""
+    """One estimator on one experiment."""
 
     def __init__(self, factory: Factory, experiment: Experiment) -> None:
         self.factory, self.X_test = factory, experiment.X_test
         self.X, self.y, self.w = experiment.data
-        self.fit = functools.cache(lambda seed: self.refit(seed, self.y, self.w))
+        self._fits: dict[int, tuple[Any, Reading]] = {}
+
+    def fit(self, seed: int) -> Any:
+        """To the unchanged data."""
+        if seed not in self._fits:
+            self._fits[seed] = (fit := self.refit(seed, self.y, self.w)), self.read(fit)
+        return self._fits[seed][0]
+
+    def original(self, seed: int) -> Reading:
+        """That fit's first answers. Later ones may differ, since a simulated interval uses up random numbers."""
+        self.fit(seed)
+        return self._fits[seed][1]
 
     def refit(self, seed: int, y: Array, w: Array, **arguments: Any) -> Any:
         return fit_on(self.factory(distant_seed(0, seed)), self.X, y, w, **arguments)
 
-    def read(self, fit: Any, level: float = 0.95) -> Array:
-        return read_intervals(fit, self.X_test, len(self.X_test), level)
+    def read(self, fit: Any, level: float = 0.95) -> Reading:
+        reading = {_POINTS: read_intervals(fit, self.X_test, len(self.X_test), level)}
+        with suppress(NotAvailable):
+            reading[_AVERAGE] = read_average(fit, level)[None]
+        return reading
 
 
 def _require(condition: Any, complaint: str) -> None:
@@ -47,88 +84,136 @@ def _require(condition: Any, complaint: str) -> None:
         raise AssertionError(complaint)
 
 
-def _gap(found: Array, expected: Array) -> float:
-    """0 if they are equal up to rounding."""
-    gap = np.abs(found - expected).max()
-    return gap if gap > ROUNDING * np.abs(expected).max() else 0.0
+def _gap(found: Array, expected: Array, rounding: float = _ROUNDING, size: float = 0.0) -> float:
+    """0 if they are equal up to rounding, which is relative to their own size plus `size`."""
+    difference = find_difference(found.ravel(), expected.ravel(), rounding, rounding * size)
+    return difference.largest if difference.complaint else 0.0
 
 
-def _require_equal(found: Array, expected: Array, change: str) -> None:
-    _require(not (gap := _gap(found, expected)), f"{change} moves the results by {gap:.3g}")
+def _require_unmoved(
+    changed: Callable[[int], Reading], original: Callable[[int], Reading], change: str, rounding: float = _ROUNDING
+) -> None:
+    """Both give a reading for each seed. A number that follows the seed need only stay within seed noise, since
+    rounding picks between tied splits, and a simulated interval depends on which random numbers it is given.
+    """
+    changed = functools.cache(changed)
+    _require(changed(0).keys() == original(0).keys(), f"{change} decides whether there is an average")
+    for part, expected in original(0).items():
+        for field, name in enumerate(_FIELDS):
+            # An estimate or a limit may be near 0, so it is judged beside its standard error.
+            size = np.abs(expected[:, STD_ERROR]).max()
+            if not (gap := _gap(changed(0)[part][:, field], expected[:, field], rounding, size)):
+                continue
+            for count in _SEEDS_FOR_NOISE:
+                theirs = np.array([original(seed)[part][:, field] for seed in range(count)])
+                _require(_gap(theirs[1:], theirs[:-1], ROUNDING), f"{change} moves {part} {name} by {gap:.3g}")
+                ours = np.array([changed(_SEEDS_FOR_NOISE[-1] + seed)[part][:, field] for seed in range(count)])
+                cell = noise_cell(name, [(ours, theirs)], _NOISE_MARGIN, rounding)
+                if (ratio := np.exp(cell.value)) < _NOISE_MARGIN:
+                    break
+            verdict = decide("", [cell], ("", ""), [], _NOISE_ERROR_RATE).verdict
+            _require(verdict != DISAGREE, f"{change} moves {part} {name} {ratio:.3g} times as far as a new seed does")
 
 
-def _require_unmoved(case: _Case, y: Array, w: Array, factor: float, change: str) -> None:
-    """Rounding picks between tied splits, so an estimator that uses its seed need only stay within seed noise."""
-
-    def changed(seed: int) -> Array:
-        return case.read(case.refit(seed, y, w))[:, :2] / [factor, abs(factor)]
-
-    def original(seed: int) -> Array:
-        return case.read(case.fit(seed))[:, :2]
-
-    if not _gap(original(1), original(0)):
-        _require_equal(changed(0), original(0), change)
-    elif _gap(changed(0), original(0)):
-        ours = np.array([changed(_SEEDS_FOR_NOISE + seed) for seed in range(_SEEDS_FOR_NOISE)])
-        theirs = np.array([original(seed) for seed in range(_SEEDS_FOR_NOISE)])
-        names = ("estimates", "standard errors")
-        cells = [noise_cell(name, ours[..., k], theirs[..., k], _NOISE_MARGIN) for k, name in enumerate(names)]
-        for cell in decide("", cells, names, [], _NOISE_ERROR_RATE).table.itertuples():
-            _require(
-                cell.verdict != DISAGREE,
-                f"{change} moves the {cell.quantity} {cell.value:.3g} times as far as a new seed does",
-            )
+def _refitted(case: _Case, y: Array, w: Array, factor: float = 1.0) -> Callable[[int], Reading]:
+    """Readings of fits to other data, whose effects are `factor` times the original ones, in the original's terms."""
+    order = [ESTIMATE, STD_ERROR, *((LOWER, UPPER) if factor > 0 else (UPPER, LOWER))]
+    factors = [factor, abs(factor), factor, factor]
+    return lambda seed: {part: found[:, order] / factors for part, found in case.read(case.refit(seed, y, w)).items()}
 
 
 def _intervals(case: _Case) -> None:
-    estimates, std_errors, lower, upper = case.read(case.fit(0)).T
-    _require((std_errors >= 0).all(), "a standard error is negative")
-    _require((lower <= upper).all(), "an interval's lower limit is above its upper")
-    predictions = np.asarray(case.fit(0).predict(case.X_test), dtype=np.float64)
+    for part, found in case.original(0).items():
+        _require((found[:, STD_ERROR] >= 0).all(), f"{part} standard error is negative")
+        _require((found[:, LOWER] <= found[:, UPPER]).all(), f"{part} lower limit is above the upper")
+    predictions = np.asarray(case.fit(0).predict(case.X_test.copy()), dtype=np.float64)
+    estimates = case.original(0)[_POINTS][:, ESTIMATE]
     _require(
         predictions.shape == estimates.shape and np.isfinite(predictions).all(),
         "predict does not give one finite number per point",
     )
-    _require_equal(predictions, estimates, "calling predict in place of estimate")
+    _require(not (gap := _gap(predictions, estimates)), f"predict and estimate differ by {gap:.3g}")
 
 
 def _determinism(case: _Case) -> None:
-    _require_equal(case.read(case.refit(0, case.y, case.w)), case.read(case.fit(0)), "fitting again with the same seed")
+    again = case.read(case.refit(0, case.y, case.w))
+    complaint = find_difference(again, case.original(0), ROUNDING).complaint
+    _require(not complaint, f"fitting again with the same seed gives other results: {complaint}")
 
 
 def _nested_levels(case: _Case) -> None:
-    limits = np.array([case.read(case.fit(0), level)[:, 2:] for level in (0.5, 0.9, 0.99)])
-    outward = np.diff(limits, axis=0) * [-1, 1]
-    _require(
-        (outward >= -ROUNDING * np.abs(limits).max()).all(), "a higher level's interval does not contain a lower's"
-    )
-    _require(outward.any() or not np.ptp(limits, axis=2).any(), "the intervals do not depend on the level")
+    readings = [case.read(case.fit(0), level) for level in (0.5, 0.9, 0.99)]
+    for part in readings[0]:
+        limits = np.array([reading[part][:, LOWER:] for reading in readings])
+        outward, slack = np.diff(limits, axis=0) * [-1, 1], ROUNDING * np.abs(limits).max()
+        _require((outward >= -slack).all(), f"{part} interval at a higher level does not contain that at a lower")
+        widths = np.ptp(limits, axis=2).mean(axis=1)
+        # From 50% to 99% a normal interval grows 3.8 times, and chance changes a simulated one far less than 1.5.
+        _require(widths[-1] >= 1.5 * widths[0], f"{part} interval does not depend on the level")
 
 
 def _batch_independence(case: _Case) -> None:
-    together = case.read(case.fit(0))
-    alone = np.concatenate([read_intervals(case.fit(0), point[None], 1) for point in case.X_test[:3]])
-    _require_equal(alone, together[:3], "predicting a point alone")
-    larger = np.concatenate([3 * case.X[:40], case.X_test[::-1]])
-    among_others = read_intervals(case.fit(0), larger, len(larger))[::-1][: len(together)]
-    _require_equal(among_others, together, "predicting the points among others")
+    def alone(fit: Any) -> Array:
+        return np.concatenate([read_intervals(fit, point[None], 1) for point in case.X_test[:3]])
+
+    def among_others(fit: Any) -> Array:
+        larger = np.concatenate([3 * case.X[:40], case.X_test[::-1]])
+        return read_intervals(fit, larger, len(larger))[::-1][: len(case.X_test)]
+
+    _require_batch(case, alone, "predicting a point alone")
+    _require_batch(case, among_others, "predicting the points among others")
+
+
+def _require_batch(case: _Case, read: Callable[[Any], Array], change: str) -> None:
+    """Estimates must be equal. An interval may be simulated, with other random numbers in another batch."""
+    found, together = read(case.fit(0)), case.original(0)[_POINTS][:, ESTIMATE]
+    gap = _gap(found[:, ESTIMATE], together[: len(found)], size=np.abs(together).max())
+    _require(not gap, f"{change} moves the estimate by {gap:.3g}")
+    _require_unmoved(
+        lambda seed: {_POINTS: read(case.fit(seed))},
+        lambda seed: {_POINTS: case.original(seed)[_POINTS][: len(found)]},
+        change,
+    )
 
 
 def _scale(case: _Case) -> None:
-    _require_equal(
-        case.read(case.refit(0, 4 * case.y, case.w)) / 4,
-        case.read(case.fit(0)),
-        "multiplying y by 4, and dividing back,",
+    # A power of two changes no rounding, so even an estimator that follows its seed must give the same results.
+    quadrupled = _refitted(case, 4 * case.y, case.w, 4)(0)
+    for part, expected in case.original(0).items():
+        gap = _gap(quadrupled[part], expected)
+        _require(not gap, f"multiplying y by 4, and dividing back, moves {part} results by {gap:.3g}")
+    _require_unmoved(
+        _refitted(case, 0.3 * case.y, case.w, 0.3), case.original, "multiplying y by 0.3, and dividing back,"
     )
-    _require_unmoved(case, 0.3 * case.y, case.w, 0.3, "multiplying y by 0.3, and dividing back,")
 
 
 def _shift(case: _Case) -> None:
-    _require_unmoved(case, case.y + 100, case.w, 1, "adding 100 to y")
+    _require_unmoved(_refitted(case, case.y + 100, case.w), case.original, "adding 100 to y", _ROUNDING_AFTER_A_SHIFT)
 
 
 def _swap_arms(case: _Case) -> None:
-    _require_unmoved(case, case.y, 1 - case.w, -1, "swapping the arms, and changing the sign,")
+    _require_unmoved(
+        _refitted(case, case.y, 1 - case.w, -1), case.original, "swapping the arms, and changing the sign,"
+    )
+
+
+def _recovery(case: _Case) -> None:
+    """The effect is the same everywhere and ten times the noise, so no estimator has an excuse to miss it."""
+    noise = np.random.default_rng([0, 2]).normal(size=len(case.w))  # No experiment has this seed.
+    # No estimator can be surer than the difference in means would be without the covariate.
+    best_std_error, (low, high) = 2 / np.sqrt(len(noise)), _RECOVERED_SHARE
+    for part, found in case.read(case.refit(0, _STRONG_EFFECT * case.w + case.X[:, 0] / 2 + noise, case.w)).items():
+        estimate, std_error = found[:, ESTIMATE].mean(), np.median(found[:, STD_ERROR])
+        half_width = np.median(found[:, UPPER] - found[:, LOWER]) / 2
+        _require(
+            low < estimate / _STRONG_EFFECT < high,
+            f"{part} estimate is {estimate:.3g} where the effect is {_STRONG_EFFECT} in every row",
+        )
+        for name, value in (("standard error", std_error), ("interval's half width", half_width)):
+            _require(
+                best_std_error / 4 < value < _STRONG_EFFECT,
+                f"{part} {name} is {value:.3g}, where about {best_std_error:.2g} is the best possible",
+            )
 
 
 def _honesty(case: _Case) -> None:
@@ -162,8 +247,11 @@ PROPERTIES: dict[str, Callable[[_Case], None]] = {
     "scale": _scale,
     "shift": _shift,
     "swap_arms": _swap_arms,
+    "recovery": _recovery,
     "honesty": _honesty,
 }
+# Both need enough rows to split on, and the test of honesty makes a fit for every treated row.
+_TESTED_ONCE = ("recovery", "honesty")
 
 
 def check_estimator(
@@ -174,11 +262,34 @@ def check_estimator(
     max_examples: int = 5,
     min_rows: int = 60,
     max_rows: int = 300,
+    min_columns: int | None = None,
     seed: int = 0,
 ) -> pd.Series:
-    """Test each of `PROPERTIES` and return their statuses, or raise one AssertionError with a small example.
+    """Test the properties that any treatment-effect estimator should have, on generated experiments.
 
-    Honesty is tested if it is claimed: by `honest`, or else by the estimator's `honesty` attribute.
+    Parameters
+    ----------
+    estimator : estimator, its class, or a function from a seed to one
+    honest : bool, optional
+        Whether it claims honesty, which is tested only then. The default is its `honesty` attribute.
+    skip : tuple of str
+        Properties to leave out. docs/testing.md describes them.
+    max_examples : int, default 5
+        The number of experiments for each property.
+    min_rows, max_rows : int, default 60 and 300
+    min_columns : int, optional
+        The default is the fewest, up to 5, with which the estimator runs.
+    seed : int, default 0
+
+    Returns
+    -------
+    Series
+        Each property's status.
+
+    Raises
+    ------
+    AssertionError
+        For the first property that fails, with the smallest data found to show it.
     """
     factory = as_factory(estimator)
     if unknown := set(skip) - PROPERTIES.keys():
@@ -188,35 +299,40 @@ def check_estimator(
     max_rows = max(min_rows, settings.whole_number("max_rows", max_rows))
     claims_honesty = getattr(factory(0), "honesty", False) if honest is None else honest
     cases = functools.cache(lambda experiment: _Case(factory, experiment))
+    if min_columns is None:
+        trials = (Experiment(max_rows, count, ties=False, seed=0) for count in range(1, _MOST_COLUMNS + 1))
+        min_columns = next(
+            (trial.columns for trial in trials if not _failure(lambda case: case.original(0), cases(trial))), 1
+        )
+    min_columns = settings.whole_number("min_columns", min_columns)
     statuses = {}
     for name in PROPERTIES:
         statuses[name] = (
             "skipped" if name in skip else NOT_AVAILABLE if name == "honesty" and not claims_honesty else PASSED
         )
         if statuses[name] == PASSED:
-            # The test of honesty makes a fit for every treated row, and needs enough rows to split on.
-            strategy, count = (
-                (experiments(max_rows, max_rows), 1)
-                if name == "honesty"
-                else (experiments(min_rows, max_rows), max_examples)
-            )
+            fewest_rows, count = (max_rows, 1) if name in _TESTED_ONCE else (min_rows, max_examples)
+            strategy = experiments(fewest_rows, max_rows, max(min_columns, _MOST_COLUMNS), min_columns)
             _search(name, type(factory(0)).__name__, cases, strategy, count, seed)
     return pd.Series(statuses, name="status")
+
+
+def _failure(test: Callable[[_Case], Any], case: _Case) -> Exception | None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)
+            test(case)
+    except RSetupError:
+        raise
+    except Exception as error:
+        return error
+    return None
 
 
 def _search(
     name: str, subject: str, cases: Callable[[Experiment], _Case], strategy: Any, count: int, seed: int
 ) -> None:
-    @functools.cache
-    def failure(experiment: Experiment) -> Exception | None:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", UserWarning)
-                PROPERTIES[name](cases(experiment))
-        except Exception as error:
-            return error
-        return None
-
+    failure = functools.cache(lambda experiment: _failure(PROPERTIES[name], cases(experiment)))
     quiet = hypothesis.settings(
         max_examples=count,
         database=None,

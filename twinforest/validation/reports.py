@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twinforest.core.figures import BLUE, GREY, ORANGE, literal, panels
+from twinforest.core.figures import BLUE, GREY, literal, panels
 from twinforest.core.page import Page
 from twinforest.core.typing import Array
+from twinforest.validation import plots
 from twinforest.validation.agreement.verdicts import AGREE, DISAGREE, Agreement
 from twinforest.validation.comparison import Comparison
-from twinforest.validation.studies.measures import covers
-from twinforest.validation.studies.replication import ESTIMATE, LOWER, STD_ERROR, TRUTH, UPPER
-from twinforest.validation.studies.results import TARGETS, StudyResults
+from twinforest.validation.studies.measures import TargetResults
+from twinforest.validation.studies.outcomes import ESTIMATE, P_VALUE, STD_ERROR
+from twinforest.validation.studies.results import StudyResults
 
-_TITLES = {"rows": "Per-row effects", "average": "Average effect"}
 _MOST_PANELS = 24
-_MOST_INTERVALS = 300
+_MOST_TARGETS = 4
+_MOST_STICKS = 200
 _MOST_DOTS = 5000
 
 
@@ -28,27 +29,20 @@ def study_page(results: StudyResults, agreements: Sequence[Agreement], title: st
     if len(failures := results.failures):
         page.text(f"{len(failures):,} fits failed. The measures describe the others.", "bad")
         page.table(failures.groupby(["design", "estimator", "message"]).size().reset_index(name="fits").head(30))
-    for target in TARGETS:
-        page.heading(_TITLES[target]).table(results.table(target))
+    for heading, table in results.titled_tables().items():
+        page.heading(heading).table(table)
     page.text("In brackets: Monte Carlo standard errors. variance_ratio is the estimated over the empirical variance.")
-    if len(results.measures):
-        page.heading("Coverage")
-        page.figure(
-            _coverage_figure(results), "Coverage with two Monte Carlo standard errors. The line is the nominal level."
-        )
-        page.figure(
-            _zip_figure(results),
-            "Zip plots: a sample of per-row intervals less the truth, with the most discordant at the top. "
-            "Orange ones miss; with nominal coverage they would begin at the line.",
-        )
+    for measure in ("coverage", "rejection_rate"):
+        _add_rates(page, results, measure)
     pairs = {(agreement.candidate, agreement.reference): agreement.table for agreement in agreements}
     for candidate, reference in list(pairs) or [(name, results.estimators[0]) for name in results.estimators[1:]]:
         page.heading(f"{candidate} against {reference}")
         if pairs:
             page.table(pairs[candidate, reference])
-        page.figure(
-            _pair_figure(results, candidate, reference), "The two estimators at the same points of the same data sets."
-        )
+        if figure := _pair_figure(results, candidate, reference):
+            page.figure(figure, "The two estimators at the same points of the same data sets.")
+    if results.versions:
+        page.heading("Versions").text(", ".join(f"{name} {version}" for name, version in results.versions.items()))
     return page
 
 
@@ -61,63 +55,57 @@ def comparison_page(comparison: Comparison, title: str, labels: tuple[str, str] 
     page.table(pd.DataFrame(summary)).heading("Differences").table(comparison.table.reset_index())
     if comparison.table_without_departures is not None:
         page.heading("Differences with match_r=True").table(comparison.table_without_departures.reset_index())
-    ours, theirs = (side.readings.quantities for side in sides)
-    names = [name for name in ours if name in theirs and ours[name].values.size == theirs[name].values.size > 2]
+    ours, theirs = (
+        {name: found.values for name, found in side.readings.quantities.items() if isinstance(found.values, np.ndarray)}
+        for side in sides
+    )
+    names = [name for name in ours if name in theirs and ours[name].size == theirs[name].size > 2]
     figure, axes = panels(len(names))
     for ax, name in zip(axes, names, strict=True):
-        _against(ax, ours[name].values.ravel(), theirs[name].values.ravel(), labels, name)
+        _against(ax, ours[name].ravel(), theirs[name].ravel(), labels, name)
     return page.figure(figure, "One side against the other. Equal values lie on the line.")
 
 
-def _coverage_figure(results: StudyResults) -> Any:
-    coverage = results.measures[results.measures["measure"] == "coverage"]
-    labels = list(dict.fromkeys(zip(coverage["design"], coverage["estimator"], strict=True)))
-    figure, axes = panels(2, size=(5, 1 + 0.28 * len(labels)), sharey=True)
-    for ax, target in zip(axes, TARGETS, strict=True):
-        for cell in coverage[coverage["target"] == target].itertuples():
-            colour = f"C{results.estimators.index(cell.estimator) % 10}"
-            ax.errorbar(
-                cell.value, -labels.index((cell.design, cell.estimator)), xerr=2 * cell.mcse, fmt="o", color=colour
-            )
-        ax.axvline(results.settings["level"], color=GREY, linewidth=1)
-        ax.set(title=_TITLES[target], xlabel="coverage", ylim=(0.4 - len(labels), 0.6))
-    axes[0].set_yticks(-np.arange(len(labels)), [literal(f"{design}: {estimator}") for design, estimator in labels])
-    return figure
-
-
-def _zip_figure(results: StudyResults) -> Any:
-    cells = {
-        f"{design}\n{estimator}": np.concatenate(found)
-        for design in results.designs
-        for estimator in results.estimators
-        if (found := [outcome.rows for outcome in results.outcomes(design, estimator) if outcome.rows is not None])
+def _add_rates(page: Page, results: StudyResults, measure: str) -> None:
+    """Rejection rates are drawn only for methods that give p-values, since others were not meant as tests."""
+    tables = {
+        target: table for target in results.targets[:_MOST_TARGETS] if len(table := results.measure(measure, target))
     }
-    figure, axes = panels(min(len(cells), _MOST_PANELS), columns=4, size=(2.8, 2.8), sharey=True)
-    for ax, (title, everything) in zip(axes, cells.items(), strict=False):
-        rows = everything[_sample(len(everything), _MOST_INTERVALS)]
-        discord = np.abs(rows[:, ESTIMATE] - rows[:, TRUTH]) / np.maximum(rows[:, STD_ERROR], 1e-150)
-        rows = rows[np.argsort(discord)]
-        heights, colours = np.linspace(0, 100, len(rows)), np.where(covers(rows), BLUE, ORANGE)
-        ax.hlines(heights, rows[:, LOWER] - rows[:, TRUTH], rows[:, UPPER] - rows[:, TRUTH], colours, linewidth=0.6)
-        ax.axhline(100 * results.settings["level"], color="black", linewidth=0.8)
-        ax.axvline(0, color="black", linewidth=0.8)
-        ax.set_title(literal(title), fontsize=10)
-        ax.set(xlabel="interval less the truth", ylabel="centile of |z|")
-    return figure
+    if not tables or (measure == "rejection_rate" and results.estimates["p_value"].isna().all()):
+        return
+    page.heading(measure.replace("_", " ").capitalize())
+    if (sticks := max(map(len, tables.values()))) <= _MOST_STICKS:
+        figure, axes = panels(len(tables), columns=2, size=(6, 1 + 0.25 * sticks))
+        for ax, target in zip(axes, tables, strict=True):
+            plots.lollipop(results, measure, target=target, ax=ax).set_title(literal(target))
+        page.figure(figure, "The sticks start at the nominal value. The ticks mark 95% Monte Carlo intervals.")
+    if measure == "coverage":
+        target, table = next(iter(tables.items()))
+        figure, axes = panels(min(len(table), _MOST_PANELS), columns=4, size=(2.8, 2.8), sharey=True)
+        for ax, design, estimator in zip(axes, table["design"], table["estimator"], strict=False):
+            plots.zip_plot(results, design, estimator, target=target, ax=ax)
+        page.figure(
+            figure,
+            f"Zip plots for the target {target!r}: intervals less the truth, with the most discordant at the top. "
+            "Orange ones miss; with nominal coverage they would begin at the line.",
+        )
 
 
 def _pair_figure(results: StudyResults, candidate: str, reference: str) -> Any:
-    designs = results.designs[: _MOST_PANELS // 2]
-    figure, axes = panels(2 * len(designs), columns=2 if len(designs) == 1 else 4, size=(3, 3))
-    for place, design in enumerate(designs):
-        theirs = {o.replication: o.rows for o in results.outcomes(design, reference) if o.rows is not None}
-        ours = {o.replication: o.rows for o in results.outcomes(design, candidate) if o.rows is not None}
-        pairs = [np.concatenate([np.empty((0, 5)), *(side[k] for k in ours if k in theirs)]) for side in (ours, theirs)]
-        for ax, column, name in zip(
-            axes[2 * place :], (ESTIMATE, STD_ERROR), ("estimates", "standard errors"), strict=False
-        ):
-            _against(ax, pairs[0][:, column], pairs[1][:, column], (candidate, reference), f"{design}\n{name}")
-    return figure
+    shown = {}
+    for design in results.designs[: _MOST_PANELS // 2]:
+        ours, theirs = (
+            TargetResults.of(results.outcomes(design, name), results.check_target(None))
+            for name in (candidate, reference)
+        )
+        for field, name in ((ESTIMATE, "estimates"), (STD_ERROR, "standard errors"), (P_VALUE, "p-values")):
+            first, second = (side.values[:, field] for side in ours.having(field).paired_with(theirs.having(field)))
+            if len(first) == len(second) > 0:
+                shown[f"{design}\n{name}"] = first, second
+    figure, axes = panels(len(shown), columns=4, size=(3, 3))
+    for ax, (title, (first, second)) in zip(axes, shown.items(), strict=True):
+        _against(ax, first, second, (candidate, reference), title)
+    return figure if shown else None
 
 
 def _against(ax: Any, ours: Array, theirs: Array, labels: tuple[str, str], title: str) -> None:

@@ -36,9 +36,12 @@ class Experiment:
         return X.round(1) if self.ties else X
 
 
-def experiments(min_rows: int = 60, max_rows: int = 300, max_columns: int = 5) -> st.SearchStrategy[Experiment]:
+def experiments(
+    min_rows: int = 60, max_rows: int = 300, max_columns: int = 5, min_columns: int = 1
+) -> st.SearchStrategy[Experiment]:
+    """Small randomised experiments, with and without tied covariates."""
     rows = st.sampled_from(sorted(set(np.geomspace(min_rows, max_rows, 8).round().astype(int).tolist())))
-    return st.builds(Experiment, rows, st.integers(1, max_columns), st.booleans(), st.integers(0, 31))
+    return st.builds(Experiment, rows, st.integers(min_columns, max_columns), st.booleans(), st.integers(0, 31))
 
 
 def seeds() -> st.SearchStrategy[int]:

@@ -1,6 +1,7 @@
 """Making and questioning an estimator of which we know only `fit`, `predict` and `estimate`."""
 
 import copy
+import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,8 +26,12 @@ _SIDE_STEP = round(_SEED_RANGE * (2**0.5 - 1))
 
 def distant_seed(origin: int, replication: int, side: int = 0) -> int:
     """Nearby seeds share trees. Among 10,000 replications, or 10,000 sides, any two are 75,000 or more apart."""
-    start = int(np.random.SeedSequence(origin).generate_state(1)[0])
-    return (start + replication * _REPLICATION_STEP + side * _SIDE_STEP) % _SEED_RANGE
+    return (_first_seed(origin) + replication * _REPLICATION_STEP + side * _SIDE_STEP) % _SEED_RANGE
+
+
+@functools.cache
+def _first_seed(origin: int) -> int:
+    return int(np.random.SeedSequence(origin).generate_state(1)[0])
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,11 @@ def accepts(function: Any, name: str) -> bool:
     return name in parameters or any(given.kind is given.VAR_KEYWORD for given in parameters.values())
 
 
+def needs_argument(function: Any) -> bool:
+    first = next(iter(_parameters(function).values()), None)
+    return first is not None and first.default is first.empty and first.kind < first.VAR_POSITIONAL
+
+
 def fit_on(estimator: Any, X: Table, y: Any, w: Any, **arguments: Any) -> Any:
     given = {name: value for name, value in arguments.items() if value is not None}
     for name in ("clusters", "sample_weight"):
@@ -73,25 +83,26 @@ def fit_on(estimator: Any, X: Table, y: Any, w: Any, **arguments: Any) -> Any:
     return estimator
 
 
-def read_intervals(fit: Any, X: Table | None, num_points: int, level: float = 0.95) -> Array:
-    """points × (estimate, std_error, lower, upper), all finite."""
+def read_intervals(
+    fit: Any, X: Table | None, num_points: int, level: float = 0.95, X_train: Table | None = None
+) -> Array:
+    """points × (estimate, std_error, lower, upper), all finite. Without X, the points are the training rows."""
+    X = X_train if X is None and needs_argument(fit.estimate) else X
     table = pd.DataFrame(fit.estimate(*(() if X is None else (copy.deepcopy(X),)), level=level))
     if absent := [name for name in INTERVAL_COLUMNS if name not in table]:
         raise ValueError(f"estimate must return the columns {INTERVAL_COLUMNS}, but {absent} are missing.")
     if len(table) != num_points:
         raise ValueError(f"estimate returned {counted(len(table))} for {counted(num_points, 'point')}.")
-    return _finite(table[INTERVAL_COLUMNS].to_numpy(dtype=np.float64), "estimate")
+    columns = [table[name].to_numpy(dtype=np.float64) for name in INTERVAL_COLUMNS]
+    return _finite(np.column_stack(columns), "estimate")
 
 
-def read_average(fit: Any, level: float = 0.95) -> Array | None:
-    """The same four numbers for the average effect, or None if the estimator offers none."""
+def read_average(fit: Any, level: float = 0.95) -> Array:
+    """The same four numbers for the average effect. Raises `NotAvailable` if the estimator offers none."""
     if not hasattr(fit, "average_treatment_effect"):
-        return None
+        raise NotAvailable(f"{type(fit).__name__} has no average_treatment_effect.")
     takes_level = "level" in _parameters(fit.average_treatment_effect)
-    try:
-        average = fit.average_treatment_effect(**({"level": level} if takes_level else {}))
-    except NotAvailable:
-        return None
+    average = fit.average_treatment_effect(**({"level": level} if takes_level else {}))
     margin = normal_margin(level) * average.std_error
     limits = (average.estimate - margin, average.estimate + margin)
     if hasattr(average, "lower") and (takes_level or level == 0.95):

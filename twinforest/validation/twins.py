@@ -3,14 +3,27 @@
 from typing import Any
 
 from twinforest import bridge, native
+from twinforest.bridge.defaults import without_defaults
 
 
 def r_twin(estimator: Any, **changes: Any) -> Any:
-    """An unfitted `bridge` estimator with the same settings, apart from `changes`."""
+    """Make the unfitted `bridge` estimator that R computes with the same settings.
+
+    Parameters
+    ----------
+    estimator : native estimator
+        Its settings carry over, apart from those at their defaults, for which R uses its own.
+    **changes
+        Settings for the twin alone, such as `r=bridge.R(grf_version="2.4.0")`.
+
+    Returns
+    -------
+    bridge estimator
+    """
     for ancestor in type(estimator).__mro__:
         if getattr(native, ancestor.__name__, None) is ancestor and hasattr(bridge, ancestor.__name__):
             twin = getattr(bridge, ancestor.__name__)()
-            shared = twin.get_params(deep=False).keys()
-            settings = {name: value for name, value in estimator.get_params(deep=False).items() if name in shared}
-            return twin.set_params(**{**settings, **changes})
+            given = without_defaults(ancestor, estimator.get_params(deep=False))
+            shared = {name: value for name, value in given.items() if name in twin.get_params(deep=False)}
+            return twin.set_params(**{**shared, **changes})
     raise ValueError(f"{type(estimator).__name__} has no twin in R. Pass reference= to say what to compare it with.")

@@ -1,36 +1,34 @@
 # Fitting dbarts, and questions to the fit.
 
-bart_fit <- function(X, y, weights, offset, k, chi, proposal.probs, start, stream, s) {
+# Each of our settings, with its names in bart2 and in bart.
+bart_names <- list(
+  n_trees = c("n.trees", "ntree"), n_burn = c("n.burn", "nskip"), n_samples = c("n.samples", "ndpost"),
+  n_chains = c("n.chains", "nchain"), n_thin = c("n.thin", "keepevery"), n_threads = c("n.threads", "nthread"),
+  n_cuts = c("n.cuts", "numcut"), use_quantiles = c("useQuantiles", "usequants"),
+  split_probs = c("split.probs", "splitprobs"), proposal_probs = c("proposal.probs", "proposalprobs"),
+  offset = c("offset", "binaryOffset"), keep_trees = c("keepTrees", "keeptrees")
+)
+
+# `left_to_r` names the settings in `s` for which dbarts is to use its own defaults.
+bart_fit <- function(X, y, weights, offset, k, chi, proposal.probs, start, stream, s, left_to_r = NULL) {
   colnames(X) <- paste0("x", seq_len(ncol(X)))
   if (!is.null(stream)) use_stream(stream)
   # dbarts reads the priors from the expression, so they go into the call as values.
   if (!is.null(chi)) k <- call("chi", chi[1], chi[2])
-  shared <- list(
-    quote(X), quote(y), sigest = if (is.null(s$sigest)) NA_real_ else s$sigest, sigdf = s$sigdf,
-    sigquant = s$sigquant, k = k, power = s$power, base = s$base, verbose = FALSE,
-    seed = if (is.null(s$seed)) NA_integer_ else as.integer(s$seed)
-  )
-  if (!is.null(weights)) shared$weights <- quote(weights)
-  has_offset <- any(offset != 0)
-  own <- if (start == "prior") {
-    list(
-      n.trees = s$n_trees, n.burn = s$n_burn, n.samples = s$n_samples, n.chains = s$n_chains, n.thin = s$n_thin,
-      n.threads = s$n_threads, n.cuts = s$n_cuts, useQuantiles = s$use_quantiles, split.probs = s$split_probs,
-      proposal.probs = unlist(proposal.probs), keepTrees = TRUE, offset = if (has_offset) quote(offset)
-    )
-  } else {
-    list(
-      ntree = s$n_trees, nskip = s$n_burn, ndpost = s$n_samples, nchain = s$n_chains, keepevery = s$n_thin,
-      nthread = s$n_threads, numcut = s$n_cuts, usequants = s$use_quantiles, splitprobs = s$split_probs,
-      proposalprobs = unlist(proposal.probs), keeptrees = TRUE, combinechains = FALSE,
-      binaryOffset = if (has_offset) quote(offset)
-    )
-  }
+  given <- c(s[names(s) != "seed"], list(
+    k = k, proposal_probs = unlist(proposal.probs), keep_trees = TRUE, verbose = FALSE,
+    seed = if (!is.null(s$seed)) as.integer(s$seed), weights = if (!is.null(weights)) quote(weights),
+    offset = if (any(offset != 0)) quote(offset), combinechains = if (start != "prior") FALSE
+  ))
+  given <- Filter(Negate(is.null), given[!names(given) %in% left_to_r])
+  renamed <- names(given) %in% names(bart_names)
+  names(given)[renamed] <- sapply(bart_names[names(given)[renamed]], `[`, if (start == "prior") 1 else 2)
   sampler <- if (start == "prior") quote(dbarts::bart2) else quote(dbarts::bart)
-  fit <- eval(as.call(c(sampler, shared, Filter(Negate(is.null), own))))
+  fit <- eval(as.call(c(sampler, quote(X), quote(y), given)))
+  chains <- fit$fit$control@n.chains
   list(
     fit = fit, X = X, offset = offset, probit = all(y %in% 0:1), k = k,
-    shape = c(s$n_chains, s$n_samples %/% s$n_thin), stream = if (!is.null(stream)) stream_state()
+    shape = c(chains, length(fit$varcount) / ncol(X) / chains), stream = if (!is.null(stream)) stream_state()
   )
 }
 

@@ -39,7 +39,7 @@ forest_errors <- function(model) {
 
 forest_step_errors <- function(model) unlist(model$error)
 
-forest_splits <- function(model, max.depth) grf::split_frequencies(first_forest(model), max.depth)
+forest_splits <- function(model, ...) grf::split_frequencies(first_forest(model), ...)
 
 forest_importance <- function(model, ...) c(grf::variable_importance(model, ...))
 

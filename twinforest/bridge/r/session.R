@@ -71,6 +71,11 @@ versions <- function() {
   c(list(R = as.character(getRversion())), sapply(c("grf", "dbarts", "FNN"), version_of, simplify = FALSE))
 }
 
+loaded_versions <- function() {
+  packages <- Filter(function(name) !identical(getNamespaceVersion(name), getNamespaceVersion("stats")), loadedNamespaces())
+  c(list(R = as.character(getRversion())), sapply(setdiff(packages, "base"), getNamespaceVersion, simplify = FALSE))
+}
+
 package_data <- function(name, package) {
   found <- new.env()
   suppressWarnings(utils::data(list = name, package = package, envir = found))

@@ -19,7 +19,7 @@ from twinforest.core.streams import RStream
 from twinforest.core.typing import Array, Vector
 from twinforest.core.vectors import check_numbers_or_scalar
 
-_CLASSIC = {"n_trees": 200, "n_burn": 100, "n_samples": 1000, "n_chains": 1, "k": 2.0, "start": "leaves"}
+CLASSIC = {"n_trees": 200, "n_burn": 100, "n_samples": 1000, "n_chains": 1, "k": 2.0, "start": "leaves"}
 _POOR_RHAT = 1.1
 _MONITORED_ROWS = 256
 _BYTES_PER_KEPT_TREE = 80
@@ -64,7 +64,7 @@ class BaseBart(Estimator):
     @classmethod
     def classic(cls, **changes: Any) -> Self:
         """With the defaults and the start of `dbarts::bart`."""
-        return cls(**{**_CLASSIC, **changes})
+        return cls(**{**CLASSIC, **changes})
 
     def split_counts(self) -> Array:
         """chains × draws × columns: how many splits the trees have on each encoded column."""
@@ -110,6 +110,10 @@ class BaseBart(Estimator):
     def _sample_posterior(self, data: BartData, options: BartOptions) -> Posterior:
         raise NotImplementedError
 
+    def _sample_main_posterior(self, data: BartData, options: BartOptions) -> Posterior:
+        """The one whose options are the estimator's own settings, unlike those of the short fits behind an average."""
+        return self._sample_posterior(data, options)
+
     def _fit(
         self, sample: Sample, X: Array, names: list[str], outcome: Outcome, offset: Vector | None, seed: Any
     ) -> None:
@@ -141,7 +145,7 @@ class BaseBart(Estimator):
         design = Design(X if kept.all() else X[:, kept], offsets if np.ptp(offsets) else offsets[:1], names, kept)
         weights = None if sample.weights is None else self._sampler_weights(sample)[rows]
         data = BartData(design.X[rows], outcome.values[rows], weights, offsets[rows], probit)
-        posterior = self._sample_posterior(data, options)
+        posterior = self._sample_main_posterior(data, options)
         if not (np.isfinite(posterior.sigma).all() and np.isfinite(posterior.k).all()):
             raise ValueError("The sampler gave NaN. Remove rows of weight 0, and check sigest and the prior on k.")
         if isinstance(self.seed, RStream) and posterior.stream_state is not None:

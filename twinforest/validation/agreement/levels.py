@@ -1,29 +1,49 @@
 """The three levels of agreement, as functions of two estimators."""
 
+import copy
 import math
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from twinforest.core import settings
 from twinforest.core.progress import Progress
-from twinforest.core.typing import Array, Table, Vector
+from twinforest.core.typing import Table, Vector
 from twinforest.validation.agreement.equivalence import Margins
-from twinforest.validation.agreement.seed_noise import FEWEST_SEEDS, noise_cell
-from twinforest.validation.agreement.verdicts import AGREE, DISAGREE, Agreement, decide
+from twinforest.validation.agreement.seed_noise import FEWEST_SEEDS, noise_cell, paired_columns
+from twinforest.validation.agreement.verdicts import AGREE, DISAGREE, ERROR_RATE, UNDECIDED, Agreement, Cell, decide
 from twinforest.validation.comparison import compare
-from twinforest.validation.quantities import read_quantities
+from twinforest.validation.quantities import QUANTITIES, Readings, check_skip, read_quantities
+from twinforest.validation.sameness import Mismatch
+from twinforest.validation.studies.methods import Method
 from twinforest.validation.studies.study import Study
 from twinforest.validation.subjects import accepts, as_factory, distant_seed
 
+_REPLICATIONS = (200, 800)
 _NAMES = ("candidate", "reference")
-_SEEDLESS = ("split counts", "sigma draws")
+# A sampler's draws have no partners under another seed.
+_SEEDLESS = {"split counts", "sigma draws"}
 
 
 def check_identical(
     candidate: Any, reference: Any, X: Table, y: Vector, *more: Vector, seed: int = 1, **options: Any
 ) -> Agreement:
-    """The same seed gives the same numbers. The other arguments are those of `compare`."""
+    """Check that the same seed gives the same numbers, in all that the reference reports.
+
+    Parameters
+    ----------
+    candidate, reference : estimator, its class, or a function from a seed to one
+    X, y, *more
+        The data, as `fit` takes it.
+    seed : int, default 1
+    **options
+        As for `compare`, such as `X_new`, `skip` or `clusters`.
+
+    Returns
+    -------
+    Agreement
+    """
     ours, theirs = (as_factory(estimator)(seed) for estimator in (candidate, reference))
     comparison = compare(ours, X, y, *more, reference=theirs, **options)
     verdict = AGREE if comparison.agrees else DISAGREE
@@ -40,32 +60,55 @@ def check_seed_noise(
     replications: int = 30,
     margin: float = 1.5,
     seed: int = 0,
+    skip: Collection[str] = (),
     **fit_arguments: Any,
 ) -> Agreement:
-    """On this data the two differ no more than the reference differs from itself over distant seeds.
+    """Check that on this data the two differ no more than the reference differs from itself over distant seeds.
 
-    Each is fitted `replications` times. A ratio of root mean squared distances up to `margin` counts as no more.
+    Parameters
+    ----------
+    candidate, reference : estimator, its class, or a function from a seed to one
+    X, y, *more, X_new, skip, **fit_arguments
+        As for `compare`.
+    replications : int, default 30
+        The number of fits of each.
+    margin : float, default 1.5
+        A ratio of root mean squared distances up to this counts as no more.
+    seed : int, default 0
+
+    Returns
+    -------
+    Agreement
     """
     replications = settings.whole_number("replications", replications, least=FEWEST_SEEDS)
-    margin = settings.number_in("margin", margin, 1, math.inf)
-    sides: list[dict[str, list[Array]]] = [{}, {}]
+    margin, skipped = settings.number_in("margin", margin, 1, math.inf), check_skip(skip)
+    is_causal = bool(more) or "w" in fit_arguments
+    sides: list[list[Readings]] = [[], []]
     with Progress("Seeds", 2 * replications) as progress:
         for side, estimator in enumerate((candidate, reference)):
             for number in range(replications):
                 fit = as_factory(estimator)(distant_seed(seed, number, side))
-                fit.fit(X, y, *more, **fit_arguments)
-                for name, quantity in read_quantities(fit, X_new, bool(more), {}).quantities.items():
-                    sides[side].setdefault(name, []).append(quantity.values.ravel())
+                fit.fit(*copy.deepcopy((X, y, *more)), **copy.deepcopy(fit_arguments))
+                sides[side].append(read_quantities(fit, X, X_new, is_causal=is_causal, skip=skipped | _SEEDLESS))
                 progress.advance()
-    names = [name for name in {**sides[0], **sides[1]} if name not in _SEEDLESS]
-    shared = [name for name in names if all(len(side.get(name, ())) == replications for side in sides)]
-    notes = [f"Not available from every fit of both sides: {name}." for name in names if name not in shared]
-    answers = {name: [np.array(side[name]) for side in sides] for name in shared}
-    for name, (ours, theirs) in answers.items():
-        if ours.shape != theirs.shape or not (np.isfinite(ours).all() and np.isfinite(theirs).all()):
-            raise ValueError(f"The two sides' {name} must be finite and of one shape.")
-    cells = [noise_cell(name, ours, theirs, margin) for name, (ours, theirs) in answers.items()]
-    return decide("within seed noise", cells, _NAMES, notes)
+
+    cells, notes = [], []
+    for name in QUANTITIES:
+        ours, theirs = ([each.quantities[name].values for each in side if name in each.quantities] for side in sides)
+        reasons = [each.unavailable[name] for side in sides for each in side if name in each.unavailable]
+        if len(ours) == len(theirs) == replications:
+            try:
+                cells.append(noise_cell(name, list(paired_columns(ours, theirs)), margin))
+            except Mismatch as mismatch:
+                cells.append(Cell.lacking(name, str(mismatch)))
+        elif len(theirs) == replications:
+            cells.append(Cell.lacking(name))
+            notes += [f"No {name} from the candidate: {reason}" for reason in reasons[:1]]
+        elif ours or reasons or name in skipped:
+            why = reasons[0] if reasons else "The reference does not offer it." if ours else "It was skipped."
+            notes.append(f"Not compared, {name}: {why}")
+    compared = f"Compared: {', '.join(cell.quantity for cell in cells)}."
+    return decide("within seed noise", cells, _NAMES, [compared, *notes])
 
 
 def check_equivalence(
@@ -73,20 +116,50 @@ def check_equivalence(
     reference: Any,
     designs: Any = None,
     *,
-    replications: int = 200,
+    replications: int | None = None,
     margins: Margins | None = None,
+    targets: Collection[str] | None = None,
     seed: int = 0,
     store: Any = None,
     workers: int | None = None,
     client: Any = None,
 ) -> Agreement:
-    """Over a study with distant seeds, the two have the same estimates, variances and coverage.
+    """Check that over a study with distant seeds the two have the same estimates, variances and coverage.
 
-    The default design is "clustered" if both take clusters, and else "smooth".
+    Parameters
+    ----------
+    candidate, reference : estimator or Method
+    designs : as for `Study`, optional
+        The default is "smooth", or "clustered" if both take clusters, together with "observational".
+    replications : int, optional
+        The default is 200, and 800 if those leave it undecided. Each of these two tests has half the error rate.
+    margins, targets
+        As for `StudyResults.agreement`.
+    seed, store, workers, client
+        As for `Study` and its `run`.
+
+    Returns
+    -------
+    Agreement
     """
-    if designs is None:
-        both_cluster = all(accepts(as_factory(estimator)(0).fit, "clusters") for estimator in (candidate, reference))
-        designs = "clustered" if both_cluster else "smooth"
     estimators = dict(zip(_NAMES, (candidate, reference), strict=True))
-    study = Study(designs, estimators, replications=replications, seed=seed, store=store)
-    return study.run(workers=workers, client=client).agreement(*_NAMES, margins)
+    designs = _default_battery(candidate, reference) if designs is None else designs
+    sizes = _REPLICATIONS if replications is None else (replications,)
+    with tempfile.TemporaryDirectory() as folder:
+        for size in sizes:
+            study = Study(
+                designs, estimators, replications=size, seed=seed, store=store or Path(folder, "study.sqlite")
+            )
+            # The results of a moment ago need no check.
+            results = study.run(workers=workers, client=client, trust=() if size == sizes[0] else _NAMES)
+            agreement = results.agreement(*_NAMES, margins, targets, error_rate=ERROR_RATE / len(sizes))
+            if agreement.verdict != UNDECIDED or agreement.replications_needed is None:
+                break
+    return agreement
+
+
+def _default_battery(*estimators: Any) -> list[str]:
+    if any(isinstance(estimator, Method) for estimator in estimators):
+        raise ValueError("A Method has no default designs. Pass designs=.")
+    all_cluster = all(accepts(as_factory(estimator)(0).fit, "clusters") for estimator in estimators)
+    return ["clustered" if all_cluster else "smooth", "observational"]

@@ -1,7 +1,9 @@
 """From measured differences to a verdict. Agreement must be shown; an absence of evidence is "undecided"."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal, Self
 
 import pandas as pd
 from scipy import special
@@ -10,33 +12,53 @@ AGREE, DISAGREE, UNDECIDED = "agree", "disagree", "undecided"
 ERROR_RATE = 0.05
 _POWER_MARGIN = 0.84  # In standard errors, for a power of 80%.
 _MOST_NAMED = 8
+_SHOWN: dict[str, Callable[[float], float]] = {
+    "plain": float,
+    "log": lambda value: math.exp(value) if value < 700 else value * math.inf,
+    "square": lambda value: math.sqrt(max(value, 0)),
+}
 _COLUMNS = ["quantity", "value", "lower", "upper", "margin_lower", "margin_upper", "verdict", "replications_needed"]
 
 
 @dataclass(frozen=True)
 class Cell:
-    """A difference between the two sides, and the range within which it does not matter. Ratios come as logs."""
+    """A difference between the two sides, and the range within which it does not matter."""
 
     quantity: str
     value: float
     std_error: float
     margins: tuple[float, float]
     replications: int
-    is_ratio: bool = False
+    scale: Literal["plain", "log", "square"] = "plain"
+    """On which the numbers are given and tested. The table shows ratios for logs, and distances for squares."""
     padding: float = 0.0
     """Squares added to the observed ones in `std_error`. They do not grow with the replications."""
+
+    @classmethod
+    def lacking(cls, quantity: str, why: str = "the candidate lacks it") -> Self:
+        """A disagreement that needs no test."""
+        return cls(f"{quantity} ({why})", math.inf, 0.0, (0, 0), 2)
 
 
 @dataclass(frozen=True)
 class Agreement:
+    """The verdict of a check. It is true in `assert` only if the two agree.
+
+    Attributes
+    ----------
+    verdict : {"agree", "disagree", "undecided"}
+    table : DataFrame
+        A row for each thing that was compared.
+    replications_needed : int or None
+        In all, for a decision, if the verdict is undecided and more can help.
+    """
+
     level: str
     verdict: str
-    """"agree", "disagree" or "undecided"."""
     table: pd.DataFrame
     candidate: str = "candidate"
     reference: str = "reference"
     replications_needed: int | None = None
-    """In all, for a decision, if the verdict is undecided and more can help."""
     notes: tuple[str, ...] = ()
 
     @property
@@ -99,4 +121,4 @@ def _judge(cell: Cell, rate_to_agree: float, rate_to_disagree: float) -> tuple[o
         )
     reach = to_agree * cell.std_error
     shown = [cell.value, cell.value - reach, cell.value + reach, low, high]
-    return cell.quantity, *(math.exp(min(x, 700)) if cell.is_ratio else x for x in shown), verdict, needed
+    return cell.quantity, *map(_SHOWN[cell.scale], shown), verdict, needed

@@ -11,9 +11,9 @@ from twinforest.core.figures import GREY, panels
 from twinforest.core.typing import Array
 from twinforest.native.forest.subsampled.estimators import DoubleSampleForest, PropensityForest
 from twinforest.native.neighbours import CausalKNN
-from twinforest.validation.designs import Dataset, Design, design
+from twinforest.validation.designs import ROWS, Dataset, Design, design
 from twinforest.validation.published.parts import Part, RowsOnly, Run, published_bart
-from twinforest.validation.studies.replication import ESTIMATE, STD_ERROR
+from twinforest.validation.studies.outcomes import ESTIMATE, STD_ERROR
 
 _NORMALITY_REPLICATIONS = 20
 _NEIGHBOUR_COUNTS = np.arange(3, 100, 3)
@@ -27,7 +27,7 @@ def reproduce_figure3(run: Run) -> Part:
         forest = RowsOnly(PropensityForest(num_trees=4 * n, sample_size=int(n**0.8)))
         confounded = design("confounding", n=n, p=20, test_points=1000, name="d=20")
         outcomes = run.study(f"figure3-n{n}", confounded, {"forest": forest}, replications).outcomes("d=20", "forest")
-        rows = np.array([outcome.rows for outcome in outcomes])
+        rows = np.array([outcome.results[ROWS] for outcome in outcomes])
         estimates[n] = rows[..., ESTIMATE]
         variances.append(estimates[n].var(axis=0, ddof=1))
         relative_errors.append(
@@ -64,7 +64,7 @@ def reproduce_figure3(run: Run) -> Part:
 def _surface_data(rng: np.random.Generator, kind: str, n: int, p: int, seed: int) -> Dataset:
     """The data with 6 columns are the first columns of those with 20."""
     data = design(kind, n=n, p=20, test_points=n).generate(seed)
-    return Dataset(X=data.X[:, :p], y=data.y, w=data.w, X_test=data.X_test[:, :p], effects=data.effects)  # type: ignore[index]
+    return Dataset(X=data.X[:, :p], y=data.y, w=data.w, X_test=data.X_test[:, :p], effects=data.effects)
 
 
 def _best_neighbour_count(data: Dataset) -> int:
@@ -91,7 +91,7 @@ def reproduce_figure4(run: Run) -> Part:
             f"{k}-NN": CausalKNN(k=k),
         }
         results = run.study(f"figure4-{kind}-d{p}", surface, {name: RowsOnly(e) for name, e in estimators.items()}, 1)
-        surfaces = {name: np.array(results.outcomes(surface.name, name)[0].rows)[:, ESTIMATE] for name in estimators}
+        surfaces = {name: results.outcomes(surface.name, name)[0].results[ROWS][:, ESTIMATE] for name in estimators}
         for ax, (name, effects) in zip(axes[4 * row :], {"truth": data.effects, **surfaces}.items(), strict=False):
             dots = _draw_surface(ax, np.asarray(data.X_test), effects, f"{name}: {surface.name}")
         rows.append([surface.name, k, *(np.mean((effects - data.effects) ** 2) for effects in surfaces.values())])

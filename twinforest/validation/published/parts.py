@@ -23,7 +23,8 @@ class Run:
     def study(self, name: str, designs: Any, estimators: dict[str, Any], replications: int) -> StudyResults:
         store = self.folder / "studies" / f"{name}{'-quick' * self.quick}-seed{self.seed}.sqlite"
         study = Study(designs, estimators, replications=replications, seed=self.seed, store=store)
-        results = study.run(workers=self.workers, client=self.client, retry_failed=True)
+        # The code is ours, so results that an upgrade has outdated are simply replaced.
+        results = study.run(workers=self.workers, client=self.client, retry_failed=True, rerun=True)
         if len(failures := results.failures):
             raise ValueError(f"{len(failures):,} fits of {name} failed. The first: {failures['message'].iloc[0]}")
         return results

@@ -5,9 +5,9 @@ import pandas as pd
 
 from twinforest.native.forest.kinds.regression import RegressionForest
 from twinforest.native.partially_linear import PartiallyLinear
-from twinforest.validation.designs import Dataset, Design
+from twinforest.validation.designs import AVERAGE, Dataset, Design
 from twinforest.validation.published.parts import Part, Run
-from twinforest.validation.studies.replication import ESTIMATE, STD_ERROR
+from twinforest.validation.studies.outcomes import ESTIMATE, STD_ERROR
 
 EFFECT = 2.5
 _PUBLISHED = (2.458, 0.048)
@@ -28,7 +28,7 @@ def reproduce_robinson(run: Run) -> Part:
     results = run.study("robinson", Design("robinson", robinson_data), estimators, replications)
     rows = [["published run", *_PUBLISHED, np.nan]]
     for name in estimators:
-        averages = np.concatenate([np.array(outcome.average) for outcome in results.outcomes("robinson", name)])
+        averages = np.concatenate([outcome.results[AVERAGE] for outcome in results.outcomes("robinson", name)])
         rows.append(
             [name, averages[:, ESTIMATE].mean(), averages[:, STD_ERROR].mean(), averages[:, ESTIMATE].std(ddof=1)]
         )

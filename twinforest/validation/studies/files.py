@@ -1,9 +1,10 @@
 """Reading a study from a TOML file. docs/studies.md describes the format."""
 
 import importlib
-import itertools
+import inspect
 import sys
 import tomllib
+import traceback
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,17 +15,21 @@ from twinforest.core import settings
 from twinforest.core.messages import quoted
 from twinforest.core.methods import METHODS
 from twinforest.validation.agreement.equivalence import Margins
-from twinforest.validation.designs import Design, design
+from twinforest.validation.designs import Design, grid
+from twinforest.validation.studies.methods import Method
+from twinforest.validation.studies.outcomes import describe_error
 from twinforest.validation.studies.study import Study
 from twinforest.validation.subjects import accepts, as_factory
 
 _STUDY_KEYS = ("replications", "seed", "level", "same_seeds")
+_SOURCES = ("method", "python", "r_function", "function")
 
 
 @dataclass(frozen=True)
 class StudyFile:
     study: Study
-    pairs: list[tuple[str, str, Margins]]
+    pairs: list[tuple[str, str, Margins, list[str] | None]]
+    """The arguments of each `StudyResults.agreement`."""
 
 
 @dataclass(frozen=True)
@@ -42,13 +47,29 @@ class _Code:
             sys.path.insert(0, folder)
         try:
             return getattr(importlib.import_module(module), name)
-        except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        except (Exception, SystemExit) as error:
+            if place := _place_in(folder, error):
+                raise ValueError(f"{self.reference!r} cannot be loaded. {describe_error(error)}{place}") from None
             raise ValueError(
                 f'{self.reference!r} must name Python code, as in "mine.py:MyEstimator": {error}'
             ) from None
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.find()(*arguments, **keywords)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self.find())
+
+
+def _place_in(folder: str, error: BaseException) -> str:
+    """The last line of the user's own files through which the error passed."""
+    ours = str(Path(twinforest.__file__).parent)
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        each for each in frames if each.filename.startswith(folder) and not each.filename.startswith((ours, sys.prefix))
+    ]
+    return f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
 
 
 @dataclass(frozen=True)
@@ -66,17 +87,22 @@ class _OwnEstimator:
 def read_study(path: Path, store: Path | None = None) -> StudyFile:
     try:
         contents = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        _refuse_unknown(contents, (*_STUDY_KEYS, "designs", "estimators", "agreement"))
+        _refuse_unknown(contents, (*_STUDY_KEYS, "designs", "estimators", "measures", "agreement"))
         folder = str(path.resolve().parent)
         designs = [each for given in _tables(contents, "designs") for each in _designs(dict(given), folder)]
         estimators = {
             name: _estimator(name, given, folder) for name, given in dict(contents.get("estimators", {})).items()
         }
-        study = Study(
-            designs, estimators, store=store, **{key: contents[key] for key in _STUDY_KEYS if key in contents}
-        )
-        for factory in study.estimators.values():
-            factory(0)
+        measures = {name: _Code(str(code), folder).find() for name, code in dict(contents.get("measures", {})).items()}
+        shared = {key: contents[key] for key in _STUDY_KEYS if key in contents}
+        study = Study(designs, estimators, store=store, measures=measures, **shared)
+        for name, method in study.estimators.items():
+            try:
+                method.configured()
+            except Exception as error:
+                raise ValueError(
+                    f"[estimators.{name}] cannot be made. {describe_error(error)}{_place_in(folder, error)}"
+                ) from None
         return StudyFile(study, [_pair(dict(given), study) for given in _tables(contents, "agreement")])
     except (ValueError, TypeError) as error:  # Python reports an unknown keyword as a TypeError.
         raise ValueError(f"{path}: {error}") from None
@@ -98,35 +124,32 @@ def _designs(given: dict[str, Any], folder: str) -> list[Design]:
     name, function = given.pop("name", None), given.pop("function", None)
     if function is None and "kind" not in given:
         raise ValueError('Each design needs a kind, such as kind = "smooth", or a function.')
-    varied = [key for key, value in given.items() if isinstance(value, list)]
-    designs = []
-    for values in itertools.product(*(given[key] for key in varied)):
-        chosen = {**given, **dict(zip(varied, values, strict=True))}
-        made = (
-            design(**chosen)
-            if function is None
-            else Design(function.rpartition(":")[2], _Code(function, folder), chosen)
-        )
-        told = ("kind", "n", "p") if name is None and function is None else ()
-        label = " ".join([name or made.name, *(f"{key}={chosen[key]}" for key in varied if key not in told)])
-        designs.append(Design(label, made.function, made.parameters))
-        designs[-1].generate(0)
-    return designs
+    if function is not None:
+        return grid(_Code(str(function), folder), name=name or str(function).rpartition(":")[2], **given)
+    kinds = given.pop("kind")
+    if not isinstance(kinds, list):
+        return grid(str(kinds), name=name, **given)
+    return [each for kind in kinds for each in grid(str(kind), name=name and f"{name} kind={kind}", **given)]
 
 
 def _estimator(name: str, given: Any, folder: str) -> Any:
-    sources = [key for key in ("method", "python", "r_function") if isinstance(given, dict) and key in given]
+    sources = [key for key in _SOURCES if isinstance(given, dict) and key in given]
     if len(sources) != 1:
-        raise ValueError(f"[estimators.{name}] needs exactly one of method, python and r_function.")
+        raise ValueError(f"[estimators.{name}] needs exactly one of {quoted(_SOURCES)}.")
     given = dict(given)
-    source = given.pop(sources[0])
+    source = str(given.pop(sources[0]))
     if "seed" in given:
         raise ValueError(f"[estimators.{name}] cannot have a seed: the study gives each fit its own.")
     if sources == ["python"]:
         return _OwnEstimator(_Code(source, folder), given)
-    in_r = sources == ["r_function"] or settings.one_of("engine", given.pop("engine", "native"), ("native", "r")) == "r"
+    if sources == ["function"] and not source.lower().endswith(".r"):
+        return Method(_Code(source, folder), given)
+    in_r = sources != ["method"] or settings.one_of("engine", given.pop("engine", "native"), ("native", "r")) == "r"
     if in_r and "grf_version" in given:
         given["r"] = bridge.R(grf_version=given.pop("grf_version"))
+    if sources == ["function"]:
+        r = given.pop("r") if isinstance(given.get("r"), bridge.R) else None
+        return Method(Path(folder, source), given, r=r)
     if sources == ["r_function"]:
         return bridge.RFunction(Path(folder, source).read_text(encoding="utf-8-sig"), **given)
     class_name = METHODS[settings.one_of("method", source, METHODS)]
@@ -135,8 +158,11 @@ def _estimator(name: str, given: Any, folder: str) -> Any:
     return getattr(bridge if in_r else twinforest, class_name)().set_params(**given)
 
 
-def _pair(given: dict[str, Any], study: Study) -> tuple[str, str, Margins]:
+def _pair(given: dict[str, Any], study: Study) -> tuple[str, str, Margins, list[str] | None]:
     candidate, reference = (
         settings.one_of(key, given.pop(key, None), study.estimators) for key in ("candidate", "reference")
     )
-    return candidate, reference, Margins(**given)
+    if candidate == reference:
+        raise ValueError(f"{candidate!r} would be compared with itself. Name two estimators.")
+    targets = given.pop("targets", None)
+    return candidate, reference, Margins(**given), targets

@@ -1,103 +1,136 @@
-"""One replication: a data set, and what each estimator made of it."""
+"""Running replications: generating each data set, and giving it to the methods."""
 
-import hashlib
+import copy
+import functools
+import time
 import warnings
-from dataclasses import dataclass
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
-import numpy as np
-import pandas as pd
 from threadpoolctl import ThreadpoolController
 
 from twinforest.bridge.errors import RSetupError
 from twinforest.core import machine, progress
 from twinforest.core.messages import NotAvailable
-from twinforest.core.typing import Array, Table
-from twinforest.validation.designs import Dataset, Design
-from twinforest.validation.subjects import Factory, fit_on, read_average, read_intervals
+from twinforest.core.typing import Array
+from twinforest.validation.designs import ROWS, Design, truth_of
+from twinforest.validation.studies.answers import read_answer
+from twinforest.validation.studies.methods import Method
+from twinforest.validation.studies.outcomes import (
+    FAILED,
+    IN_THE_DESIGN,
+    NOT_AVAILABLE,
+    OK,
+    Outcome,
+    as_text,
+    describe_error,
+)
+from twinforest.validation.studies.provenance import digest, package_versions
+from twinforest.validation.subjects import distant_seed
 from twinforest.validation.timing import stopwatch
 
-OK, FAILED, NOT_AVAILABLE = "ok", "failed", "not available"
-ESTIMATE, STD_ERROR, LOWER, UPPER, TRUTH = range(5)
+# Quick replications are run and stored together, since each trip to a worker or the disk takes a millisecond or more.
+_BATCH_SECONDS = 0.2
 
 
-@dataclass(frozen=True, kw_only=True)
-class Outcome:
+class Task(NamedTuple):
+    """One data set, and the methods that are to see it."""
+
     design: str
-    estimator: str
     replication: int
-    seed: int
-    status: str
-    message: str
-    """The error, or else the first warning."""
-    seconds: float
-    points: str
-    """A digest of the test points. Variance over replications means something only where these stay the same."""
-    rows: Array | None = None
-    """points × (estimate, std_error, lower, upper, truth). `average` is one such row."""
-    average: Array | None = None
+    methods: tuple[str, ...]
+
+
+class Batch(NamedTuple):
+    outcomes: list[Outcome]
+    tasks_done: int
+    versions: set[tuple[str, str]]
 
 
 @dataclass(frozen=True)
-class Replication:
-    design: Design
-    number: int
-    data_seed: tuple[int, ...]
-    estimators: dict[str, tuple[Factory, int]]
+class Plan:
+    """All that decides a study's results."""
+
+    designs: Mapping[str, Design]
+    methods: Mapping[str, Method]
+    sides: Mapping[str, int]
+    """Methods on different sides get distant seeds."""
+    seed: int
     level: float
 
-    def run(self, num_threads: int | None) -> list[Outcome]:
+    def needed_for(self, tasks: Sequence[Task]) -> Self:
+        """Without the other designs, which may hold large data that a worker need not be sent."""
+        return replace(self, designs={task.design: self.designs[task.design] for task in tasks})
+
+    def data(self, design: str, replication: int) -> Any:
+        return self.designs[design].generate((self.seed, zlib.crc32(design.encode()), replication))
+
+    def seed_for(self, method: str, replication: int) -> int:
+        return distant_seed(self.seed, replication, self.sides[method])
+
+    def run(self, tasks: Sequence[Task], num_threads: int | None) -> Batch:
+        """Run the first task, and as many more as fit into a batch's time."""
+        outcomes, done, deadline = [], 0, time.perf_counter() + _BATCH_SECONDS
         # Linear algebra always gets one thread, since its last bits depend on how many it has.
         with machine.limit_threads(num_threads), progress.hidden(), _thread_pools().limit(limits=1):
-            data = self.design.generate(self.data_seed)
-            return [self._run_one(name, data) for name in self.estimators]
+            while done < len(tasks) and (not done or time.perf_counter() < deadline):
+                outcomes += self._run_task(tasks[done])
+                done += 1
+        return Batch(outcomes, done, package_versions())
 
-    def _run_one(self, name: str, data: Dataset) -> Outcome:
-        factory, seed = self.estimators[name]
-        rows = average = None
+    def _run_task(self, task: Task) -> list[Outcome]:
+        def outcome(method: str, **found: Any) -> Outcome:
+            seed = self.seed_for(method, task.replication)
+            return Outcome(design=task.design, estimator=method, replication=task.replication, seed=seed, **found)
+
+        try:
+            data = self.data(task.design, task.replication)
+            truth, points = truth_of(data), ""
+            if ROWS in truth and isinstance(data, Mapping) and "X" in data:
+                points = digest(data["X"] if data.get("X_test") is None else data["X_test"])
+        except RSetupError:
+            raise
+        except (Exception, SystemExit) as error:
+            message = IN_THE_DESIGN + describe_error(error)
+            return [outcome(method, status=FAILED, message=message, seconds=0.0) for method in task.methods]
+        return [outcome(name, points=points, **self._fit(name, task.replication, data, truth)) for name in task.methods]
+
+    def _fit(self, method: str, replication: int, data: Any, truth: dict[str, Array | None]) -> dict[str, Any]:
+        answers: dict[str, Any]
         with stopwatch() as watch, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             try:
-                fit = fit_on(
-                    factory(seed), data.X, data.y, data.w, clusters=data.clusters, sample_weight=data.sample_weight
-                )
-                found = read_intervals(fit, data.X_test, len(data.effects), self.level), read_average(fit, self.level)
+                # A copy, so that a method that writes to its input cannot change what the others see.
+                seed, own_data = self.seed_for(method, replication), copy.deepcopy(data)
+                answers = self.methods[method].answers(own_data, truth, seed, self.level)
             except RSetupError:
-                raise  # No fault of the estimator's, and every other replication would meet it too.
-            except Exception as error:
-                status = NOT_AVAILABLE if isinstance(error, NotAvailable) else FAILED
-                message = f"{type(error).__name__}: {error}"
-            else:
-                truth = np.mean(data.effects) if data.average_effect is None else data.average_effect
-                rows = np.column_stack([found[0], data.effects])
-                average = None if found[1] is None else np.append(found[1], truth)[None]
-                status, message = OK, str(caught[0].message) if caught else ""
-        return Outcome(
-            design=self.design.name,
-            estimator=name,
-            replication=self.number,
-            seed=seed,
-            status=status,
-            message=message,
-            seconds=watch.seconds,
-            points=digest(data.X if data.X_test is None else data.X_test),
-            rows=rows,
-            average=average,
-        )
+                raise  # No fault of the method's, and every other replication would meet it too.
+            except (Exception, SystemExit) as error:
+                answers = {"": error}
+
+        results, errors = {}, {}
+        for target, answer in (answers or {"": ValueError("The method returned an empty dict.")}).items():
+            try:
+                if isinstance(answer, BaseException):
+                    errors[target] = answer
+                else:
+                    results[target] = read_answer(answer, target, truth, self.level)
+            except ValueError as error:
+                errors[target] = error
+        failed = [target for target, error in errors.items() if not isinstance(error, NotAvailable)]
+        if failed:
+            status, message = FAILED, describe_error(errors[failed[0]])
+            message += f" (in the target {failed[0]!r})" * (len(answers) > 1)
+        elif results:
+            status, message = OK, as_text(caught[0].message) if caught else ""
+        else:
+            status, message = NOT_AVAILABLE, describe_error(next(iter(errors.values())))
+        return {"status": status, "message": message, "seconds": watch.seconds, "results": results}
 
 
-def digest(table: Table) -> str:
-    """In single precision, so that the last bits of another processor's arithmetic do not count."""
-    values = np.asarray(table)
-    if values.dtype.kind in "fiub":
-        return hashlib.sha256(values.astype(np.float32).tobytes()).hexdigest()[:16]
-    return hashlib.sha256(pd.DataFrame(values).to_csv().encode()).hexdigest()[:16]
-
-
-_controllers: list[ThreadpoolController] = []
-
-
+@functools.cache
 def _thread_pools() -> ThreadpoolController:
     """Finding the loaded libraries takes longer than a small fit, so it is done once."""
-    if not _controllers:
-        _controllers.append(ThreadpoolController())
-    return _controllers[0]
+    return ThreadpoolController()

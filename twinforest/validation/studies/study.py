@@ -1,35 +1,59 @@
 """Planning and running a study."""
 
+import contextlib
 import os
-import zlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from twinforest.core import settings
-from twinforest.core.machine import thread_count
 from twinforest.core.messages import quoted
 from twinforest.core.progress import Progress
-from twinforest.validation.designs import Dataset, Design, design
-from twinforest.validation.studies import workers as pools
-from twinforest.validation.studies.fingerprint import describe, describe_data
-from twinforest.validation.studies.replication import FAILED, Replication
+from twinforest.validation.designs import Design, design
+from twinforest.validation.studies.measures import OwnMeasures, check_own_measures
+from twinforest.validation.studies.methods import as_method
+from twinforest.validation.studies.outcomes import FAILED, Outcome
+from twinforest.validation.studies.provenance import as_column, data_digest, plain_settings
+from twinforest.validation.studies.replication import Plan, Task
 from twinforest.validation.studies.results import StudyResults
-from twinforest.validation.studies.store import open_store
-from twinforest.validation.subjects import as_factory, distant_seed, fit_on
+from twinforest.validation.studies.resuming import find_changes
+from twinforest.validation.studies.store import Contents, open_store, read_store
+from twinforest.validation.studies.workers import Workers
 
 
 class Study:
-    """Every estimator on the same data sets from every design.
+    """A simulation study: every method on the same data sets from every design.
 
-    `estimators` maps names to functions from a seed to an unfitted estimator. They get distant seeds, unless
-    `same_seeds` is set. With a `store`, a file name, the study resumes where it was stopped, and can be
-    extended by raising `replications`.
+    Parameters
+    ----------
+    designs : Design, function, name of a built-in design, or a list of these
+        The list may hold the lists that `grid` makes.
+    estimators : dict
+        From each name to a `Method`, or to a treatment-effect estimator: an instance or class whose `seed` or
+        `random_state` is set, or a function from a seed to an unfitted one.
+    replications : int, default 200
+    seed : int, default 0
+    level : float, default 0.95
+        Of the intervals. Tests reject at 1 - level.
+    same_seeds : bool, default False
+        Give all methods the same seed in a replication, in place of distant ones.
+    store : path, optional
+        A file that keeps the results. The study resumes from it, and runs only the fits that it lacks.
+    measures : dict, optional
+        Your own measures: from each name to a function of one target's rows of `StudyResults.estimates`, for one
+        design and method. It returns one number, or a number for each row, whose mean is then taken.
+
+    Examples
+    --------
+    >>> def normal(rng, n):
+    ...     return {"x": rng.normal(size=n), "truth": {"mean": 0.0}}
+    >>> median = Method(lambda data, seed: np.median(data["x"]))
+    >>> print(Study(grid(normal, n=[20, 50]), {"median": median}, replications=1000).run())
     """
 
     def __init__(
         self,
-        designs: Design | str | Sequence[Design | str],
+        designs: Any,
         estimators: Mapping[str, Any],
         *,
         replications: int = 200,
@@ -37,81 +61,176 @@ class Study:
         level: float = 0.95,
         same_seeds: bool = False,
         store: str | os.PathLike[str] | None = None,
+        measures: OwnMeasures | None = None,
     ) -> None:
-        listed = [designs] if isinstance(designs, Design | str) else list(designs)
-        described = [_as_design(given) for given in listed]
-        if repeated := [name for name, count in Counter(given.name for given in described).items() if count > 1]:
+        listed = list(_as_designs(designs))
+        if repeated := [name for name, count in Counter(given.name for given in listed).items() if count > 1]:
             raise ValueError(f"Designs need different names, but {quoted(repeated)} is repeated. Pass name=.")
-        if not (described and isinstance(estimators, Mapping) and estimators):
+        if not (listed and isinstance(estimators, Mapping) and estimators):
             raise ValueError("A study needs at least one design, and a dict from names to estimators.")
-        self.designs = {given.name: given for given in described}
-        self.estimators = {str(name): as_factory(estimator) for name, estimator in estimators.items()}
+        self.designs = {given.name: given for given in listed}
+        self.estimators = {str(name): as_method(estimator) for name, estimator in estimators.items()}
         self.replications = settings.whole_number("replications", replications)
         self.seed = settings.whole_number("seed", seed, least=0)
         self.level = settings.confidence_level(level)
         self.same_seeds = settings.flag("same_seeds", same_seeds)
         self.store = store
+        self.measures = check_own_measures(measures)
 
-    def run(self, *, workers: int | None = None, client: Any = None, retry_failed: bool = False) -> StudyResults:
-        """Run what is not stored yet, on `workers` processes (default: all cores) or on a Dask `client`."""
-        num_workers = thread_count(workers, "workers")
-        with open_store(self.store) as store:
-            store.begin(self._settings())
-            done = {
-                (outcome.design, outcome.estimator, outcome.replication)
-                for outcome in store.outcomes()
-                if not (retry_failed and outcome.status == FAILED)
-            }
-            # Replication by replication, so that a study stopped early has something from every design.
-            pending = [
-                self._replication(name, number, missing)
-                for number in range(self.replications)
-                for name in self.designs
-                if (missing := [fit for fit in self.estimators if (name, fit, number) not in done])
-            ]
-            finished = (
-                pools.run_locally(pending, num_workers) if client is None else pools.run_on_cluster(pending, client)
-            )
-            with Progress("Replications", len(pending)) as progress:
-                for outcomes in finished:
-                    store.add(outcomes)
-                    progress.advance()
-            return StudyResults(store.settings(), [o for o in store.outcomes() if o.replication < self.replications])
+    def run(
+        self,
+        *,
+        workers: int | None = None,
+        client: Any = None,
+        retry_failed: bool = False,
+        rerun: bool | Collection[str] = False,
+        trust: Collection[str] = (),
+    ) -> StudyResults:
+        """Run the fits that are not stored yet.
 
-    def replay(self, design: str, estimator: str, replication: int) -> tuple[Any, Dataset]:
-        """Make one fit again in this process, and return it with its data. A failure raises as it did."""
-        settings.one_of("estimator", estimator, self.estimators)
+        A few stored fits of each design and method are first run again, to see that they still give their results.
+
+        Parameters
+        ----------
+        workers : int, optional
+            The number of processes. The default is one for each core.
+        client : distributed.Client, optional
+            A Dask cluster to run on instead.
+        retry_failed : bool, default False
+            Run the stored failures again.
+        rerun : bool or list of str, default False
+            True replaces the results of the designs and methods that have changed. A list names those to replace.
+        trust : list of str
+            Designs and methods whose stored results are kept unchecked, such as those that ignore their seed.
+
+        Returns
+        -------
+        StudyResults
+
+        Raises
+        ------
+        ValueError
+            If stored results have gone out of date and are not to be replaced. The file is left as it was.
+        """
+        replaced, trusted = self._named("rerun", () if isinstance(rerun, bool) else rerun), self._named("trust", trust)
+        found = self._stored()
+        described = self._describe(found.settings)
+        plan = self._plan(described)
+        with Workers(plan, workers, client) as pool, contextlib.ExitStack() as stack:
+            kept = [outcome for outcome in found.outcomes if not {outcome.design, outcome.estimator} & replaced]
+            if found.settings is not None:
+                changes = find_changes(found.settings, kept, described, pool, trusted)
+                if (changes.designs or changes.estimators) and rerun is not True and kept:
+                    raise ValueError(changes.refusal(self.store, found.settings["versions"]))
+                kept = [outcome for outcome in kept if not changes.outdates(outcome)]
+            everything = _merged(found.settings if kept else None, described)
+            store = self.store and stack.enter_context(open_store(self.store, found, everything, kept))
+
+            outcomes = {each.key: each for each in kept if not (retry_failed and each.status == FAILED)}
+            tasks = self._tasks_without(outcomes)
+            with Progress("Replications", len(tasks)) as progress:
+                for batch in pool.run(tasks):
+                    has_new_versions = _add_versions(everything["versions"], batch.versions)
+                    if store:
+                        store.add(batch.outcomes, everything if has_new_versions else None)
+                    outcomes |= {outcome.key: outcome for outcome in batch.outcomes}
+                    progress.advance(batch.tasks_done)
+        wanted = [outcome for outcome in outcomes.values() if outcome.replication < self.replications]
+        return StudyResults({**described, "versions": everything["versions"]}, wanted, self.measures)
+
+    def replay(self, design: str, estimator: str, replication: int) -> tuple[Any, Any]:
+        """Make one fit again in this process. A failure raises as it did.
+
+        Parameters
+        ----------
+        design, estimator : str
+        replication : int
+
+        Returns
+        -------
+        result
+            The fitted estimator, or what a `Method` returned.
+        data
+            What the design returned.
+        """
+        method = self.estimators[settings.one_of("estimator", estimator, self.estimators)]
         number = settings.whole_number("replication", replication, least=0)
-        plan = self._replication(settings.one_of("design", design, self.designs), number, [estimator])
-        data, (factory, seed) = plan.design.generate(plan.data_seed), plan.estimators[estimator]
-        return fit_on(
-            factory(seed), data.X, data.y, data.w, clusters=data.clusters, sample_weight=data.sample_weight
-        ), data
+        plan = self._plan(self._describe(self._stored().settings))
+        data = plan.data(settings.one_of("design", design, self.designs), number)
+        return method.call(plan.data(design, number), plan.seed_for(estimator, number), self.level), data
 
-    def _replication(self, design: str, number: int, estimators: list[str]) -> Replication:
-        sides = {name: 0 if self.same_seeds else side for side, name in enumerate(self.estimators)}
-        seeded = {name: (self.estimators[name], distant_seed(self.seed, number, sides[name])) for name in estimators}
-        data_seed = (self.seed, zlib.crc32(design.encode()), number)
-        return Replication(self.designs[design], number, data_seed, seeded, self.level)
+    def _stored(self) -> Contents:
+        return Contents(None, []) if self.store is None else read_store(self.store)
 
-    def _settings(self) -> dict[str, Any]:
-        def of_design(name: str) -> dict[str, Any]:
-            first = self._replication(name, 0, [])
-            return {**describe(first.design.parameters), "data": describe_data(first.design.generate(first.data_seed))}
+    def _named(self, argument: str, names: Collection[str]) -> set[str]:
+        known = [*self.designs, *self.estimators]
+        return {settings.one_of(argument, name, known) for name in ([names] if isinstance(names, str) else names)}
 
-        return {
-            "seed": self.seed,
-            "level": self.level,
-            "same_seeds": self.same_seeds,
-            "estimators": {
-                name: {"position": position, "settings": describe(factory(0))}
-                for position, (name, factory) in enumerate(self.estimators.items())
-            },
-            "designs": {name: of_design(name) for name in self.designs},
+    def _tasks_without(self, done: Mapping[tuple[str, str, int], Outcome]) -> list[Task]:
+        """Replication by replication, so that a study stopped early has something from every design."""
+        return [
+            Task(name, number, missing)
+            for number in range(self.replications)
+            for name in self.designs
+            if (missing := tuple(method for method in self.estimators if (name, method, number) not in done))
+        ]
+
+    def _plan(self, described: dict[str, Any]) -> Plan:
+        sides = {name: 0 if self.same_seeds else each["position"] for name, each in described["estimators"].items()}
+        return Plan(self.designs, self.estimators, sides, self.seed, self.level)
+
+    def _describe(self, stored: dict[str, Any] | None) -> dict[str, Any]:
+        """The settings as plain data. A stored method keeps its position, on which its seeds depend."""
+        positions = {name: each["position"] for name, each in (stored or {}).get("estimators", {}).items()}
+        for name in self.estimators:
+            positions.setdefault(name, max(positions.values(), default=-1) + 1)
+        plan = Plan(self.designs, {}, {}, self.seed, self.level)
+
+        def if_stored(describe: Callable[[str], Any], name: str) -> Any:
+            """An error here is met again in the fits, which record it."""
+            with contextlib.suppress(Exception, SystemExit):
+                return None if self.store is None else describe(name)
+            return None
+
+        designs = {
+            name: {
+                "parameters": {str(key): as_column(value) for key, value in given.parameters.items()},
+                "data": if_stored(lambda name: data_digest(plan.data(name, 0)), name),
+            }
+            for name, given in self.designs.items()
         }
+        estimators = {
+            name: {
+                "position": positions[name],
+                "settings": if_stored(lambda name: plain_settings(self.estimators[name].configured()), name) or {},
+            }
+            for name in self.estimators
+        }
+        shared = {"seed": self.seed, "level": self.level, "same_seeds": self.same_seeds}
+        return {**shared, "designs": designs, "estimators": estimators}
 
 
-def _as_design(given: Any) -> Design:
+def _as_designs(given: Any) -> Iterator[Design]:
     if isinstance(given, Design):
-        return given
-    return Design(getattr(given, "__name__", "design"), given) if callable(given) else design(given)
+        yield given
+    elif callable(given):
+        yield Design(getattr(given, "__name__", "design"), given)
+    elif isinstance(given, Iterable) and not isinstance(given, str):
+        for each in given:
+            yield from _as_designs(each)
+    else:
+        yield design(given)
+
+
+def _merged(stored: dict[str, Any] | None, described: dict[str, Any]) -> dict[str, Any]:
+    """The store also keeps the designs and methods that this run leaves out."""
+    stored = stored or {"designs": {}, "estimators": {}, "versions": {}}
+    parts = {name: {**stored[name], **described[name]} for name in ("designs", "estimators")}
+    return {**described, **parts, "versions": {name: [*seen] for name, seen in stored["versions"].items()}}
+
+
+def _add_versions(known: dict[str, list[str]], seen: set[tuple[str, str]]) -> bool:
+    new = [(name, version) for name, version in sorted(seen) if version not in known.get(name, ())]
+    for name, version in new:
+        known.setdefault(name, []).append(version)
+    return bool(new)
