@@ -28,6 +28,8 @@ DATES = pd.to_datetime(["2024-01-01", None])
         ({"a": {"b": 1}, "c": "text"}, {"c": "text", "a": {"b": 1.0}}),
         (AverageEffect.normal(1, 0.1, 0.95), AverageEffect.normal(1, 0.1, 0.95)),
         ([], np.empty(0)),
+        (np.eye(3) + 1e-15, np.eye(3)),
+        ([1e-3, 1e9, 2e9], [0, 1e9, 2e9]),
     ],
 )
 def test_the_same_values_pass_in_any_container(ours, theirs):
@@ -45,6 +47,8 @@ def test_the_same_values_pass_in_any_container(ours, theirs):
             "first at [1], 3.0 against 2.0, a difference of 1 where 9e-09 is allowed; 2 of 3 values differ, by up to 6",
         ),
         ([np.inf, 1], [np.inf, 2], "first at [1]"),
+        ([1e300, 1, 2], [1e300, 2, 1], "first at [1]"),
+        (pd.Series({"rows": 1e6, "slope": 2e-4}), pd.Series({"rows": 1e6, "slope": 1e-4}), "row 'slope'"),
         ([np.nan, 1], [0, 1], "nan against 0.0"),
         (np.inf, -np.inf, "inf against -inf"),
         (1e308, -1e308, "1e+308 against -1e+308"),

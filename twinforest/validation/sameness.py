@@ -17,6 +17,8 @@ from twinforest.core.tables import as_frame, is_polars
 from twinforest.core.typing import Array
 
 ROUNDING_TOLERANCE = 1e-9
+_WIDEST_SPAN = 1000
+_SMALLEST_TYPICAL_SIZE = 1e-6
 _COMPARED_AS_TEXT = (str, bytes, complex, datetime.date, datetime.time, datetime.timedelta, pd.Period, pd.Interval)
 
 
@@ -85,7 +87,7 @@ class Difference(NamedTuple):
     largest: float
     """The largest difference among the cells that differ by too much, or if there are none, among all."""
     allowed: float
-    """What that cell's column allows."""
+    """What that cell allows."""
     complaint: str | None
     """Where they first differ and by how much, or None if they are the same."""
 
@@ -102,7 +104,8 @@ def assert_same(ours: Any, theirs: Any, *, tolerance: float = ROUNDING_TOLERANCE
         What to compare.
     tolerance : float, default 1e-9
         The difference allowed, as a share of the largest finite value in the cell's column. A vector is one column.
-        0 demands equal numbers.
+        So that a huge value cannot hide the others, it counts for at most 1,000 times the greatest of the cell's
+        own size, the column's median size, and 1e-6. A tolerance of 0 demands equal numbers.
     absolute : float, default 0
         A further difference allowed in every cell, for values that are zero apart from rounding.
 
@@ -153,8 +156,7 @@ def _compare_cells(ours: Cells, theirs: Cells, tolerance: float, absolute: float
     # R's NA is a signalling NaN, of which numpy would warn.
     with np.errstate(invalid="ignore", over="ignore"):
         sizes = np.maximum(*(np.where(np.isfinite(side), np.abs(side), 0) for side in (first, second)))
-        column_sizes = sizes.max(axis=tuple(range(first.ndim - 1)) if first.ndim > 1 else None)
-        allowed = np.broadcast_to(tolerance * column_sizes + absolute, first.shape)
+        allowed = tolerance * _scales(np.asarray(sizes)) + absolute
         equal = (first == second) | (np.isnan(first) & np.isnan(second))
         gaps = np.where(equal, 0.0, np.nan_to_num(np.abs(first - second), nan=np.inf, posinf=np.inf))
     if ours.text is not None or theirs.text is not None:
@@ -173,6 +175,15 @@ def _compare_cells(ours: Cells, theirs: Cells, tolerance: float, absolute: float
         complaint += f"{counted(first.size, 'value')} differ{'s' * int(differs.sum() == 1)}"
         complaint += f", by up to {gaps[worst]:.3g}" * bool(gaps[worst] > gaps[place])
     return Difference(float(gaps[worst]), float(allowed[worst]), complaint)
+
+
+def _scales(sizes: Array) -> Array:
+    """For each cell, the size of which the tolerance is a share. Zeros and gaps do not count towards a median."""
+    columns = sizes.reshape(-1, sizes.shape[-1] if sizes.ndim > 1 else 1)
+    ordered = np.sort(columns, axis=0)
+    medians = np.take_along_axis(ordered, (len(columns) - 1 - np.count_nonzero(columns, axis=0) // 2)[None], axis=0)
+    typical = np.maximum(np.maximum(columns, medians), _SMALLEST_TYPICAL_SIZE)
+    return np.minimum(ordered[-1], _WIDEST_SPAN * typical).reshape(sizes.shape)
 
 
 def _name_of(place: tuple[int, ...], ours: Cells, theirs: Cells) -> str:
