@@ -136,7 +136,7 @@ def test_a_target_that_only_the_reference_gives_is_a_disagreement():
 def test_an_undecided_check_goes_on_by_default():
     def check(**options):
         return check_equivalence(
-            Difference(jitter=0.5), Difference(jitter=0.5), "confounding", seed=1, workers=1, **options
+            Difference(jitter=0.5), Difference(jitter=0.5), "confounding", seed=2, workers=1, **options
         )
 
     assert (check(replications=200).verdict, check().verdict) == ("undecided", "agree")

@@ -148,6 +148,17 @@ def test_a_table_from_elsewhere_gives_the_studys_measures(over_a_grid, tmp_path)
         summarise(table, by="n")
 
 
+def test_a_tables_columns_are_known_in_other_spellings(results):
+    table = results.estimates
+    theirs = ["Design", "Method", "term", "Replication", "point", "Estimate", "Std. Error", "conf.low", "conf.high"]
+    respelled = table.set_axis([*theirs, "TRUTH", "p.value"], axis=1)
+    assert_same(summarise(respelled, by=[]).measures, summarise(table).measures)
+    with pytest.raises(ValueError, match="Several columns stand for 'std_error'"):
+        summarise(respelled.assign(SE=1))
+    with pytest.raises(ValueError, match="has '#DIV/0!' in 1 row"):
+        summarise(pd.DataFrame({"estimate": ["1.5", "#DIV/0!", None]}), truth=1)
+
+
 def test_a_gap_in_a_table_is_a_failed_fit_and_a_column_that_a_method_never_fills_is_not():
     table = pd.DataFrame(
         {"method": [*"aaabbb"], "estimate": [1, None, 3, 1, 2, 3], "std_error": [1, 1, 1, None, None, None]}

@@ -31,12 +31,7 @@ def refuse_missing(series: pd.Series, name: str) -> None:
         )
 
 
-def check_numbers(vector: Vector, name: str, num_rows: int) -> Array:
-    """A private float64 copy of a vector of finite numbers."""
-    series = as_series(vector, name, num_rows)
-    refuse_missing(series, name)
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        series = series.astype(object).infer_objects()
+def refuse_text(series: pd.Series, name: str) -> None:
     if not holds_numbers(series):
         words = series[pd.to_numeric(series.astype(str), errors="coerce").isna()]
         culprits = words if len(words) else series
@@ -44,6 +39,15 @@ def check_numbers(vector: Vector, name: str, num_rows: int) -> Array:
             f"{name} must hold real numbers, but has {quoted(culprits.unique())} "
             f"in {counted(len(culprits))}. Convert it to numbers."
         )
+
+
+def check_numbers(vector: Vector, name: str, num_rows: int) -> Array:
+    """A private float64 copy of a vector of finite numbers."""
+    series = as_series(vector, name, num_rows)
+    refuse_missing(series, name)
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        series = series.astype(object).infer_objects()
+    refuse_text(series, name)
     return to_floats(series)
 
 

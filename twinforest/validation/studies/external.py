@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from twinforest.core import settings
 from twinforest.core.messages import quoted
 from twinforest.core.tables import as_frame
 from twinforest.core.typing import Table
-from twinforest.core.vectors import holds_numbers, to_floats
+from twinforest.core.vectors import refuse_text, to_floats
 from twinforest.storage.data.reading import read_table
 from twinforest.validation.designs import SOLE_TARGET, truth_of
 from twinforest.validation.studies.answers import ANSWER_FIELDS, read_answer
@@ -23,6 +24,8 @@ from twinforest.validation.studies.provenance import as_column
 from twinforest.validation.studies.results import StudyResults
 
 _LABELS = ("design", "estimator", "target", "replication", "point")
+# Most are the names of broom's tidy tables.
+_OTHER_NAMES = {"method": "estimator", "term": "target", "se": "std_error", "conf_low": "lower", "conf_high": "upper"}
 
 
 def summarise(
@@ -39,8 +42,9 @@ def summarise(
     ----------
     table : DataFrame or path
         A row for each estimate, with any of the columns `estimate`, `std_error`, `lower`, `upper`, `p_value` and
-        `truth`. The columns `design`, `estimator` (or `method`), `target`, `replication` and `point` say whose it is,
-        where there are several. Without `replication`, rows are numbered in their order. A gap is a failed fit.
+        `truth`. The columns `design`, `estimator`, `target`, `replication` and `point` say whose it is, where there
+        are several. Without `replication`, rows are numbered in their order. A gap is a failed fit. Case and
+        punctuation in the names do not count, and `method`, `term`, `se`, `conf.low` and `conf.high` are understood.
     truth : float or dict, optional
         The true value, or that of each target, if the table has no such column.
     by : list of str, optional
@@ -60,8 +64,8 @@ def summarise(
     """
     level = settings.confidence_level(level)
     frame = read_table(table) if isinstance(table, str | os.PathLike) else as_frame(table, "table")
-    frame = frame.reset_index(drop=not any(frame.index.names))
-    frame = frame if "estimator" in frame else frame.rename(columns={"method": "estimator"})
+    by = [by] if isinstance(by, str) else by
+    frame = _with_our_names(frame.reset_index(drop=not any(frame.index.names)), by or ())
     numbers, by = _numbers(frame), _parameter_columns(frame, by)
     labels, designs = _labels(frame, by)
     if (truth is None) == ("truth" not in frame) and (truth is not None or "estimate" in frame):
@@ -99,6 +103,19 @@ def summarise(
     )
 
 
+def _with_our_names(frame: pd.DataFrame, parameters: Sequence[str]) -> pd.DataFrame:
+    """A column that already has one of our names wins over another spelling of it."""
+    renamed = {}
+    for name in (name for name in frame if name not in parameters):
+        plain = "_".join(re.findall(r"[^\W_]+", str(name).lower()))
+        if (ours := _OTHER_NAMES.get(plain, plain)) in (*FIELDS, *_LABELS) and ours not in frame:
+            renamed[name] = ours
+    frame = frame.rename(columns=renamed)
+    if len(repeated := frame.columns[frame.columns.duplicated()]):
+        raise ValueError(f"Several columns stand for {quoted(repeated.unique())}. Keep one, or rename the others.")
+    return frame
+
+
 def _numbers(frame: pd.DataFrame) -> dict[str, Any]:
     if not (len(frame) and {*frame.columns} & (ANSWER_FIELDS.keys() - {"std_error"})):
         raise ValueError(
@@ -106,15 +123,14 @@ def _numbers(frame: pd.DataFrame) -> dict[str, Any]:
             f"It has {quoted(frame.columns, most=20)}."
         )
     for name in (name for name in FIELDS if name in frame and frame[name].notna().any()):
-        if not holds_numbers(frame[name].infer_objects()):
-            raise ValueError(f"Column {name!r} must hold numbers, but has {quoted(frame[name].dropna().unique())}.")
+        refuse_text(frame[name].dropna().infer_objects(), f"Column {name!r}")
     return {name: to_floats(frame[name].infer_objects()) for name in FIELDS if name in frame}
 
 
-def _parameter_columns(frame: pd.DataFrame, by: Sequence[str] | str | None) -> list[str]:
+def _parameter_columns(frame: pd.DataFrame, by: Sequence[str] | None) -> list[str]:
     others = [name for name in frame if name not in (*FIELDS, *_LABELS)]
     if by is not None:
-        return [settings.one_of("by", name, others) for name in ([by] if isinstance(by, str) else by)]
+        return [settings.one_of("by", name, others) for name in by]
     designs = frame["design"] if "design" in frame else np.zeros(len(frame))
     if varying := [name for name in others if frame[name].groupby(designs).nunique(dropna=False).max() > 1]:
         raise ValueError(
