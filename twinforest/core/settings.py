@@ -3,7 +3,7 @@
 import math
 import numbers
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,11 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {quoted(choices, most=20)}, not {value!r}.")
     return value
+
+
+def as_names(given: Iterable[str] | str) -> list[str]:
+    """One name stands for a list of it, and not for its letters."""
+    return [given] if isinstance(given, str) else list(given)
 
 
 def confidence_level(level: Any) -> float:

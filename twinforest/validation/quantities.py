@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from twinforest.bridge.errors import RSetupError, RWorkerDied
+from twinforest.core import settings
 from twinforest.core.bart.base import BaseBart
 from twinforest.core.departures import Departure
 from twinforest.core.forest.base import ForestEstimator
@@ -22,7 +23,7 @@ from twinforest.core.results import INTERVAL_COLUMNS
 from twinforest.core.tables import as_frame, is_polars
 from twinforest.core.typing import Array, Table
 from twinforest.validation.sameness import ROUNDING_TOLERANCE
-from twinforest.validation.subjects import accepts, needs_argument
+from twinforest.validation.subjects import accepts, required_arguments
 
 SAMPLER_TOLERANCE = 1e-8
 _LEVELS = (0.95, 0.8)
@@ -77,7 +78,7 @@ class Readings:
 
 
 def check_skip(skip: Collection[str] | str) -> set[str]:
-    names = {skip} if isinstance(skip, str) else set(skip)
+    names = set(settings.as_names(skip))
     if unknown := names - set(QUANTITIES):
         raise ValueError(f"skip names {quoted(unknown)}, but the quantities are {quoted(QUANTITIES, most=30)}.")
     return names
@@ -138,7 +139,7 @@ class _Reader:
 
     def read_other_points(self, X_new: Table | None) -> None:
         """Estimators often take another path for their training rows than for new ones, so both are read."""
-        if X_new is not None and not needs_argument(self.fit.predict):
+        if X_new is not None and not required_arguments(self.fit.predict):
             self._add("training rows", lambda: self._all_at(None))
         elif X_new is None and self.X is not None:
             self._add("new points", lambda: self._all_at(new_points(self.X)))
@@ -184,7 +185,7 @@ class _Reader:
 
     def _at(self, method: str, points: Table | None, **keywords: Any) -> Any:
         """Without points, the estimator is asked about its training rows in whichever way it allows."""
-        points = self.X if points is None and needs_argument(getattr(self.fit, method)) else points
+        points = self.X if points is None and required_arguments(getattr(self.fit, method)) else points
         return self._call(method, *(() if points is None else (copy.deepcopy(points),)), **keywords)
 
     def _predictions(self, points: Table | None) -> Array:

@@ -68,9 +68,11 @@ def accepts(function: Any, name: str) -> bool:
     return name in parameters or any(given.kind is given.VAR_KEYWORD for given in parameters.values())
 
 
-def needs_argument(function: Any) -> bool:
-    first = next(iter(_parameters(function).values()), None)
-    return first is not None and first.default is first.empty and first.kind < first.VAR_POSITIONAL
+def required_arguments(function: Any) -> int:
+    """How many positional arguments have no default."""
+    return sum(
+        given.default is given.empty and given.kind < given.VAR_POSITIONAL for given in _parameters(function).values()
+    )
 
 
 def fit_on(estimator: Any, X: Table, y: Any, w: Any, **arguments: Any) -> Any:
@@ -87,7 +89,7 @@ def read_intervals(
     fit: Any, X: Table | None, num_points: int, level: float = 0.95, X_train: Table | None = None
 ) -> Array:
     """points × (estimate, std_error, lower, upper), all finite. Without X, the points are the training rows."""
-    X = X_train if X is None and needs_argument(fit.estimate) else X
+    X = X_train if X is None and required_arguments(fit.estimate) else X
     table = pd.DataFrame(fit.estimate(*(() if X is None else (copy.deepcopy(X),)), level=level))
     if absent := [name for name in INTERVAL_COLUMNS if name not in table]:
         raise ValueError(f"estimate must return the columns {INTERVAL_COLUMNS}, but {absent} are missing.")

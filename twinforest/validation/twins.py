@@ -24,6 +24,7 @@ def r_twin(estimator: Any, **changes: Any) -> Any:
         if getattr(native, ancestor.__name__, None) is ancestor and hasattr(bridge, ancestor.__name__):
             twin = getattr(bridge, ancestor.__name__)()
             given = without_defaults(ancestor, estimator.get_params(deep=False))
-            shared = {name: value for name, value in given.items() if name in twin.get_params(deep=False)}
-            return twin.set_params(**{**shared, **changes})
+            shared = twin.get_params(deep=False).keys()
+            settings = {name: value for name, value in given.items() if name in shared}
+            return twin.set_params(**{**settings, **changes})
     raise ValueError(f"{type(estimator).__name__} has no twin in R. Pass reference= to say what to compare it with.")

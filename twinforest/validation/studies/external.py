@@ -64,7 +64,7 @@ def summarise(
     """
     level = settings.confidence_level(level)
     frame = read_table(table) if isinstance(table, str | os.PathLike) else as_frame(table, "table")
-    by = [by] if isinstance(by, str) else by
+    by = None if by is None else settings.as_names(by)
     frame = _with_our_names(frame.reset_index(drop=not any(frame.index.names)), by or ())
     numbers, by = _numbers(frame), _parameter_columns(frame, by)
     labels, designs = _labels(frame, by)

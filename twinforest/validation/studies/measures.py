@@ -149,13 +149,10 @@ def mean_with_error(values: Array) -> Measure:
     )
 
 
-def jackknife_error(left_out: Array) -> float:
-    """From a statistic's values with each replication left out in turn."""
-    return float(np.sqrt((len(left_out) - 1) * left_out.var()))
-
-
 def jackknifed(values: Array) -> Measure:
-    return Measure(values[-1], jackknife_error(values[:-1]) if len(values) > 2 else math.nan, len(values) - 1)
+    """From a statistic's values with each replication left out in turn, and last with all."""
+    count = len(values) - 1
+    return Measure(values[-1], float(np.sqrt((count - 1) * values[:-1].var())) if count > 1 else math.nan, count)
 
 
 def jackknife_means(values: Array) -> Array:

@@ -17,7 +17,7 @@ from twinforest.core.messages import NotAvailable, quoted
 from twinforest.core.results import INTERVAL_COLUMNS
 from twinforest.validation.designs import AVERAGE, ROWS
 from twinforest.validation.studies.answers import by_target
-from twinforest.validation.subjects import as_factory, fit_on, read_average, read_intervals
+from twinforest.validation.subjects import as_factory, fit_on, read_average, read_intervals, required_arguments
 
 
 @dataclass(frozen=True)
@@ -94,8 +94,7 @@ class EstimatorMethod(Method):
     function: Callable[..., Any]
 
     def __post_init__(self) -> None:
-        parameters = inspect.signature(self.function).parameters.values()
-        if sum(given.default is given.empty and given.kind < given.VAR_POSITIONAL for given in parameters) > 1:
+        if required_arguments(self.function) > 1:
             raise ValueError("A function of data and a seed must be wrapped, as in validation.Method(function).")
 
     def answers(self, data: Any, truth: Mapping[str, Any], seed: int, level: float) -> dict[str, Any]:

@@ -162,9 +162,7 @@ class StudyResults:
             usual = _SHOWN_FOR_EFFECTS if target in CAUSAL_TARGETS else [m for m in _SHOWN if m in {*chosen["measure"]}]
             measures = [*usual, *self._own_measures]
         known = [*MEASURES, *self._own_measures]
-        shown = [
-            checks.one_of("measure", name, known) for name in ([measures] if isinstance(measures, str) else measures)
-        ]
+        shown = [checks.one_of("measure", name, known) for name in checks.as_names(measures)]
         cells = {
             (design, estimator, name): f"{value:.3g} ({mcse:.2g})"
             for design, estimator, _, name, value, mcse in chosen[_MEASURE_COLUMNS[:6]].itertuples(index=False)
@@ -221,11 +219,7 @@ class StudyResults:
         if candidate == reference:
             raise ValueError(f"{candidate!r} would be compared with itself. Name two estimators.")
         pairs = {name: (self.outcomes(name, candidate), self.outcomes(name, reference)) for name in self.designs}
-        named = (
-            self.targets
-            if targets is None
-            else map(self.check_target, [targets] if isinstance(targets, str) else targets)
-        )
+        named = self.targets if targets is None else map(self.check_target, checks.as_names(targets))
         names, rate = (candidate, reference), checks.number_in("error_rate", error_rate, 0, 0.5)
         return equivalence(pairs, list(named), self.settings["level"], margins or Margins(), names, rate)
 

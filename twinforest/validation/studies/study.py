@@ -164,7 +164,7 @@ class Study:
 
     def _named(self, argument: str, names: Collection[str]) -> set[str]:
         known = [*self.designs, *self.estimators]
-        return {settings.one_of(argument, name, known) for name in ([names] if isinstance(names, str) else names)}
+        return {settings.one_of(argument, name, known) for name in settings.as_names(names)}
 
     def _tasks_without(self, done: Mapping[tuple[str, str, int], Outcome]) -> list[Task]:
         """Replication by replication, so that a study stopped early has something from every design."""
