@@ -18,7 +18,7 @@ forest = CausalForest(num_trees={trees}, seed=1).fit(*data)
 if {variances}:
     forest.estimate()
 elapsed, peak = time.perf_counter() - started, peak_megabytes()
-print(json.dumps([elapsed, before, peak, sum(part.nbytes for part in forest._model.trees) / 1e6]))
+print(json.dumps([elapsed, before, peak, sum(part.nbytes for part in forest._fit.forest.trained.forest.trees) / 1e6]))
 """
 GRF_SIZE = """
 fit <- grf::causal_forest(X, y, w, Y.hat = 0, W.hat = 0.5, num.trees = trees, compute.oob.predictions = FALSE, seed = 1)

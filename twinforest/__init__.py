@@ -7,27 +7,31 @@ if TYPE_CHECKING:
     from twinforest import bridge, native, plots, validation
     from twinforest.core.bart.options import Chi
     from twinforest.core.departures import Departure
-    from twinforest.core.forest.merging import merge_forests
     from twinforest.core.messages import MixingWarning, NoSplitWarning, NotAvailable, OverlapWarning
     from twinforest.core.results import AverageEffect, Estimates
-    from twinforest.core.storage.files import load
-    from twinforest.native.bart.estimators import Bart, CausalBart
-    from twinforest.native.forest.kinds.boosted import BoostedRegressionForest
-    from twinforest.native.forest.kinds.causal import CausalForest
-    from twinforest.native.forest.kinds.causal_survival import CausalSurvivalForest
-    from twinforest.native.forest.kinds.coefficients import LMForest, MultiArmCausalForest
-    from twinforest.native.forest.kinds.instrumental import InstrumentalForest
-    from twinforest.native.forest.kinds.local_linear import LocalLinearForest
-    from twinforest.native.forest.kinds.quantile import QuantileForest
-    from twinforest.native.forest.kinds.regression import RegressionForest
-    from twinforest.native.forest.kinds.survival import SurvivalForest
-    from twinforest.native.forest.kinds.vector import MultiRegressionForest, ProbabilityForest
-    from twinforest.native.forest.subsampled.estimators import DoubleSampleForest, PropensityForest
-    from twinforest.native.inference.ranking import rank_average_treatment_effect
-    from twinforest.native.neighbours import CausalKNN
-    from twinforest.native.partially_linear import PartiallyLinear
+    from twinforest.estimators.bart import Bart
+    from twinforest.estimators.boosted_regression_forest import BoostedRegressionForest
+    from twinforest.estimators.causal_bart import CausalBart
+    from twinforest.estimators.causal_forest import CausalForest
+    from twinforest.estimators.causal_knn import CausalKNN
+    from twinforest.estimators.causal_survival_forest import CausalSurvivalForest
+    from twinforest.estimators.double_sample_forest import DoubleSampleForest
+    from twinforest.estimators.instrumental_forest import InstrumentalForest
+    from twinforest.estimators.lm_forest import LMForest
+    from twinforest.estimators.local_linear_forest import LocalLinearForest
+    from twinforest.estimators.multi_arm_causal_forest import MultiArmCausalForest
+    from twinforest.estimators.multi_regression_forest import MultiRegressionForest
+    from twinforest.estimators.partially_linear import PartiallyLinear
+    from twinforest.estimators.probability_forest import ProbabilityForest
+    from twinforest.estimators.propensity_forest import PropensityForest
+    from twinforest.estimators.quantile_forest import QuantileForest
+    from twinforest.estimators.ranking import rank_average_treatment_effect
+    from twinforest.estimators.regression_forest import RegressionForest
+    from twinforest.estimators.shared.merging import merge_forests
+    from twinforest.estimators.shared.saved_in_r import read_rds
+    from twinforest.estimators.survival_forest import SurvivalForest
+    from twinforest.loading import load
     from twinforest.native.random.r_random import RRandom
-    from twinforest.native.storage.rds import read_rds
     from twinforest.storage.data.reading import read_table
 
 __version__ = "0.1.0"
@@ -35,30 +39,30 @@ __version__ = "0.1.0"
 # Names load on first use, so that a program pays only for the parts it touches.
 _PARTS = ("bridge", "native", "plots", "validation")
 _HOMES = {
-    "CausalForest": "native.forest.kinds.causal",
-    "RegressionForest": "native.forest.kinds.regression",
-    "InstrumentalForest": "native.forest.kinds.instrumental",
-    "CausalSurvivalForest": "native.forest.kinds.causal_survival",
-    "MultiArmCausalForest": "native.forest.kinds.coefficients",
-    "LMForest": "native.forest.kinds.coefficients",
-    "ProbabilityForest": "native.forest.kinds.vector",
-    "MultiRegressionForest": "native.forest.kinds.vector",
-    "QuantileForest": "native.forest.kinds.quantile",
-    "SurvivalForest": "native.forest.kinds.survival",
-    "LocalLinearForest": "native.forest.kinds.local_linear",
-    "BoostedRegressionForest": "native.forest.kinds.boosted",
-    "Bart": "native.bart.estimators",
-    "CausalBart": "native.bart.estimators",
-    "DoubleSampleForest": "native.forest.subsampled.estimators",
-    "PropensityForest": "native.forest.subsampled.estimators",
-    "CausalKNN": "native.neighbours",
-    "PartiallyLinear": "native.partially_linear",
+    "CausalForest": "estimators.causal_forest",
+    "RegressionForest": "estimators.regression_forest",
+    "InstrumentalForest": "estimators.instrumental_forest",
+    "CausalSurvivalForest": "estimators.causal_survival_forest",
+    "MultiArmCausalForest": "estimators.multi_arm_causal_forest",
+    "LMForest": "estimators.lm_forest",
+    "ProbabilityForest": "estimators.probability_forest",
+    "MultiRegressionForest": "estimators.multi_regression_forest",
+    "QuantileForest": "estimators.quantile_forest",
+    "SurvivalForest": "estimators.survival_forest",
+    "LocalLinearForest": "estimators.local_linear_forest",
+    "BoostedRegressionForest": "estimators.boosted_regression_forest",
+    "Bart": "estimators.bart",
+    "CausalBart": "estimators.causal_bart",
+    "DoubleSampleForest": "estimators.double_sample_forest",
+    "PropensityForest": "estimators.propensity_forest",
+    "CausalKNN": "estimators.causal_knn",
+    "PartiallyLinear": "estimators.partially_linear",
     "RRandom": "native.random.r_random",
-    "rank_average_treatment_effect": "native.inference.ranking",
-    "read_rds": "native.storage.rds",
+    "rank_average_treatment_effect": "estimators.ranking",
+    "read_rds": "estimators.shared.saved_in_r",
     "read_table": "storage.data.reading",
-    "load": "core.storage.files",
-    "merge_forests": "core.forest.merging",
+    "load": "loading",
+    "merge_forests": "estimators.shared.merging",
     "Chi": "core.bart.options",
     "AverageEffect": "core.results",
     "Estimates": "core.results",
@@ -68,7 +72,7 @@ _HOMES = {
     "NotAvailable": "core.messages",
     "OverlapWarning": "core.messages",
 }
-NATIVE_NAMES = frozenset(name for name, home in _HOMES.items() if home.startswith("native."))
+NATIVE_NAMES = frozenset(name for name, home in _HOMES.items() if home.startswith(("estimators.", "native.")))
 __all__ = [*_HOMES, *_PARTS]
 
 

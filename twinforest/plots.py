@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from twinforest.core import settings
-from twinforest.core.figures import BLUE, GREY, ORANGE, axes_or_new, literal
 from twinforest.core.forest.tree import Tree
 from twinforest.core.ranking import RankAverage
+from twinforest.reporting.figures import BLUE, GREY, ORANGE, axes_or_new, literal
 
 _GRID_QUANTILES = np.linspace(0.02, 0.98, 49)
 
@@ -61,7 +61,7 @@ def overlap(fit: Any, *, ax: Any = None) -> Any:
     ax = axes_or_new(ax)
     for arm, label, colour in ((0, "control", GREY), (1, "treated", ORANGE)):
         ax.hist(
-            fit.w_hat_.clip(0, 1)[fit._treatment == arm], np.linspace(0, 1, 51), alpha=0.6, color=colour, label=label
+            fit.w_hat_.clip(0, 1)[fit._fitted.w == arm], np.linspace(0, 1, 51), alpha=0.6, color=colour, label=label
         )
     ax.set(xlabel="estimated propensity", ylabel="rows", xlim=(0, 1))
     ax.legend(frameon=False)

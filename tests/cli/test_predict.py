@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from twinforest import bridge, load
-from twinforest.core.methods import METHODS
+from twinforest.estimators.names import METHODS
 
 COLUMNS = ["--outcome", "y", "--treatment", "w", "--seed", 1]
 

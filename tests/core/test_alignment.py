@@ -73,6 +73,13 @@ def test_labels_that_could_be_positions_or_are_unknown_are_refused(forest):
         CausalForest(**FOREST).fit(X.to_numpy(), D.y, D.w).get_scores(subset=TABLE.index[MASK])
 
 
+SCORE_OPTIONS = {
+    "CausalForest": ["debiasing_weights"],
+    "InstrumentalForest": ["debiasing_weights", "compliance_score"],
+    "CausalSurvivalForest": [],
+}
+
+
 @pytest.mark.parametrize("rows", [slice(None), MASK], ids=["as long as the fit", "as long as the subset"])
 def test_an_analysis_matches_its_arguments_by_label(forest, rows):
     analyses = [
@@ -80,7 +87,7 @@ def test_an_analysis_matches_its_arguments_by_label(forest, rows):
         lambda given: forest.rank_average_treatment_effect(given["x1"], subset=MASK, R=5).table,
         *(
             lambda given, name=name: forest.get_scores(subset=MASK, **{name: given["extra"]})
-            for name in forest._score_options
+            for name in SCORE_OPTIONS[type(forest).__name__]
         ),
     ]
     for analyse in analyses:

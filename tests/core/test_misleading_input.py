@@ -8,7 +8,7 @@ from scipy.special import expit
 import twinforest
 from tests.data import changed, experiment, rmse
 from twinforest import Bart, CausalBart, CausalForest, CausalKNN, MixingWarning, OverlapWarning, bridge
-from twinforest.core.methods import METHODS
+from twinforest.estimators.names import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 D = experiment(n=1000)

@@ -9,8 +9,8 @@ from tests.data import experiment
 from tests.native import naive_forest
 from tests.native.forest_cases import samples
 from twinforest import CausalForest, RegressionForest
-from twinforest.native.forest.numbering import SPARSEST, new_numbering, number_densely
-from twinforest.native.forest.tree import Column, partition
+from twinforest.native.forest.splitting.numbering import SPARSEST, new_numbering, number_densely
+from twinforest.native.forest.tree import RankColumn, partition
 from twinforest.native.jit.sorting import BLOCK, sort_columns
 from twinforest.native.random.mt64 import new_generator, next_word, seed_generator, shuffle
 from twinforest.native.random.poisson import draw_poisson, poisson_with_mean
@@ -80,7 +80,7 @@ def test_a_partition_keeps_the_order_and_spares_the_following_rows(count, thresh
     ranks, rows = rng.integers(6, size=(50, 3), dtype=np.uint32), rng.permutation(50).astype(np.uint32)
     left = [row for row in rows[:count] if missing_right <= ranks[row, 1] <= threshold]
     expected = [*left, *(row for row in rows if row not in left)]
-    assert partition_first(rows, count, Column(ranks, 1, 3, True), int(missing_right), threshold) == len(left)
+    assert partition_first(rows, count, RankColumn(ranks, 1, 3, True), int(missing_right), threshold) == len(left)
     assert rows.tolist() == expected
 
 

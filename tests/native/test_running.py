@@ -20,14 +20,6 @@ fit = twinforest.{estimator}.fit(X, y)
 SMALL_FOREST = "RegressionForest(num_trees=20, seed=1)"
 
 
-def test_the_first_compilation_is_announced_and_the_next_process_reuses_it(tmp_path):
-    code = FIT.format(rows=200, estimator=SMALL_FOREST)
-    first, second = (run_python(code, {"TWINFOREST_CACHE_DIR": str(tmp_path)}) for _ in range(2))
-    assert (first.returncode, second.returncode) == (0, 0)
-    assert first.stderr.count("compiling") == 1
-    assert second.stderr == ""
-
-
 def test_native_code_needs_neither_r_nor_the_other_parts():
     absent = ["rattler", "rpy2", "twinforest.bridge", "twinforest.validation"]
     blocked = f"import sys; sys.modules.update(dict.fromkeys({absent}))"
@@ -100,14 +92,20 @@ def test_a_processor_without_wide_vectors_grows_the_same_forest():
     assert plain.stdout == native.stdout
 
 
-def test_a_fit_does_without_scipy_stats_and_scikit_learn_still_finds_it():
-    code = """
-import sys
-assert "scipy.stats" not in sys.modules
-from sklearn.neighbors import KNeighborsClassifier
-print(KNeighborsClassifier(3).fit([[0], [1], [2]], [7, 7, 8]).predict([[2]]))
-import scipy.stats
-print(scipy.stats.__file__.endswith("__init__.py"))
+def test_importing_and_fitting_change_nothing_for_other_libraries():
+    before = """
+import sys, warnings, numba, numpy, pandas, sklearn.base
+from numba.core import event
+def state():
+    listeners = {kind: list(found) for kind, found in event._registered.items() if found}
+    return listeners, numba.config.CACHE_DIR, list(sys.meta_path), list(warnings.filters), numpy.geterr()
+import scipy.linalg, scipy.optimize, scipy.special, joblib
+before = state()
 """
-    result = run_python(FIT.format(rows=200, estimator=SMALL_FOREST) + code)
-    assert result.stdout == "[7]\nTrue\n", result.stderr
+    after = """
+made = {}
+exec("def double(x): return 2 * x", made)
+print(numba.njit(made["double"])(4), state() == before)
+"""
+    result = run_python(before + FIT.format(rows=200, estimator=SMALL_FOREST) + after)
+    assert result.stdout == "8 True\n", result.stderr

@@ -8,22 +8,22 @@ from hypothesis import strategies as st
 from tests.data import changed, experiment
 from tests.native.naive_forest import Generator
 from twinforest import DoubleSampleForest, PropensityForest, validation
-from twinforest.native.forest.subsampled.calibration import Calibration, NoisyVariances
-from twinforest.native.forest.subsampled.jackknife import out_of_bag, tree_predictions
-from twinforest.native.forest.subsampled.training import MidpointTrees
+from twinforest.native.forest.wager_athey.calibration import Calibration, NoisyVariances
+from twinforest.native.forest.wager_athey.jackknife import out_of_bag, tree_predictions
 
 pytestmark = pytest.mark.filterwarnings("ignore::twinforest.NoSplitWarning")
 
 
 def in_bag(forest):
     """trees × rows."""
-    return ~out_of_bag(forest._model.trees.in_bag, np.arange(forest._sample.num_rows), forest.num_trees)
+    return ~out_of_bag(forest._fit.forest.in_bag, np.arange(forest._sample.num_rows), forest.num_trees)
 
 
 def first_tree(forest):
-    splits, cuts, leaves, starts, _ = forest._model.trees
-    return MidpointTrees(
-        splits[: starts[1]], cuts[: starts[1]], leaves[: starts[1] + 1], starts[:2], forest._model.trees.in_bag
+    trees = forest._fit.forest.trees
+    size = trees.starts[1]
+    return trees._replace(
+        splits=trees.splits[:size], cuts=trees.cuts[:size], leaves=trees.leaves[: size + 1], starts=trees.starts[:2]
     )
 
 
@@ -159,7 +159,7 @@ def direct_jackknife(by_tree, drawn):
 def test_the_jackknife_equals_its_formula(data, kind):
     forest = kind(num_trees=333, seed=1).fit(changed(data.X, (slice(0, None, 9), 1), np.nan), data.y, data.w)
     points = changed(data.rng.normal(size=(70, 4)), (slice(5), 1), np.nan)
-    by_tree = tree_predictions(forest._model.trees, points)
+    by_tree = tree_predictions(forest._fit.forest.trees, points)
     np.testing.assert_allclose(forest.predict(points), by_tree.mean(axis=0))
     # The sums over trees are in single precision.
     np.testing.assert_allclose(
@@ -169,7 +169,7 @@ def test_the_jackknife_equals_its_formula(data, kind):
 
 def test_a_subgroups_interval_comes_from_each_trees_mean(data):
     forest, group = DoubleSampleForest(num_trees=8000, seed=1).fit(data.X, data.y, data.w), data.X[:, 0] > 0
-    by_tree = tree_predictions(forest._model.trees, data.X[group])
+    by_tree = tree_predictions(forest._fit.forest.trees, data.X[group])
     expected = direct_jackknife(by_tree.mean(axis=1), in_bag(forest)) + by_tree.mean(axis=0).var(ddof=1) / group.sum()
     average = forest.average_treatment_effect(method="jackknife", subset=group)
     assert (average.estimate, average.std_error) == pytest.approx((by_tree.mean(), np.sqrt(expected)), rel=1e-4)

@@ -1,7 +1,9 @@
 import json
 import pickle
+import re
 import shutil
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,8 @@ from tests.storage.kinds import NAMES, D, X, answers, fitted
 from tests.storage.record import RECORDED, recorded_answers
 from tests.storage.variations import WEIGHTS
 from twinforest import CausalForest, PartiallyLinear, RRandom, bridge, load, validation
-from twinforest.core.storage.classes import name_of
+from twinforest.native import parallel
+from twinforest.storage.models.schema import REAL, Record
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FORMATS = sorted(Path(__file__).parent.glob("format*"))
@@ -35,7 +38,6 @@ def test_saving_and_pickling_keep_every_answer(name, tmp_path):
 def test_every_estimator_is_covered():
     estimators = {name for name in twinforest.NATIVE_NAMES if hasattr(getattr(twinforest, name), "fit")}
     assert estimators == {name for name in NAMES if "." not in name}
-    assert name_of(bridge.RFunction) == "bridge.RFunction"
 
 
 @pytest.mark.parametrize("folder", FORMATS, ids=lambda path: path.name)
@@ -123,7 +125,12 @@ def rewritten(path, change):
         (lambda path: path.write_bytes(pickle.dumps([1])), "not a twinforest model"),
         (lambda path: rewritten(path, lambda _: json.dumps({"kind": "recipe"})), "another kind"),
         (lambda path: rewritten(path, lambda text: text.replace('"format": ', '"format": 9')), "newer twinforest"),
-        (lambda path: rewritten(path, lambda text: text.replace('"Sample"', '"Popen"')), "unknown class 'Popen'"),
+        (
+            lambda path: rewritten(path, lambda text: text.replace('"causal_forest"', '"Popen"')),
+            "unknown estimator 'Popen'",
+        ),
+        (lambda path: rewritten(path, lambda text: text.replace('"alpha": 0.05, ', "", 1)), "settings lack .* 'alpha'"),
+        (lambda path: rewritten(path, lambda text: text.replace('"has_user_index"', '"other"')), "in sample, it lacks"),
         (lambda path: rewritten(path, lambda text: text.replace('"forest_fit"', '"print"')), "asks R to run 'print'"),
     ],
 )
@@ -146,3 +153,43 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         fit.save(tmp_path / "model")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+
+
+def test_a_file_names_no_class_or_private_attribute(tmp_path):
+    fitted("CausalForest").save(tmp_path / "model")
+    model = json.loads(zipfile.ZipFile(tmp_path / "model").read("model.json"))["model"]
+    assert (model["estimator"], model["engine"]) == ("causal_forest", "native")
+    assert not re.search(r'"(_\w+|[A-Z][a-z]+[A-Z]\w+)"', json.dumps(model))
+
+
+def test_a_field_that_the_format_does_not_cover_is_noticed():
+    with pytest.raises(TypeError, match="differ in 'scale'"):
+        Record(twinforest.Chi, df=REAL)
+
+
+@pytest.mark.parametrize("name", ["CausalForest", "DoubleSampleForest", "CausalKNN", "CausalBart"])
+@pytest.mark.parametrize("folder", [None, FORMATS[0]], ids=["saved now", "format 1"])
+def test_the_threads_of_a_loaded_fit_can_be_changed(name, folder, tmp_path, monkeypatch):
+    if folder is None:
+        fitted(name).save((folder := tmp_path) / f"{name}.twinforest")
+    fit, pools = load(folder / f"{name}.twinforest"), []
+    points = X.sample(30_000, replace=True, random_state=0)
+    monkeypatch.setattr(parallel, "ThreadPoolExecutor", lambda size, *_: pools.append(size) or ThreadPoolExecutor(size))
+    for count in (1, 3):
+        pools.clear()
+        fit.set_params(**{"n_threads" if "Bart" in name else "num_threads": count}).predict(points)
+        assert max(pools) == count
+
+
+def test_a_forest_among_the_settings_is_kept_with_its_own_fit(tmp_path):
+    inner, unfitted = fitted("RegressionForest"), bridge.RegressionForest(num_trees=60)
+    PartiallyLinear(y_model=inner, w_model=unfitted).fit(X, D.y, D.w).save(tmp_path / "model")
+    copy = load(tmp_path / "model")
+    np.testing.assert_array_equal(copy.y_model.predict(), inner.predict())
+    assert (type(copy.w_model), copy.w_model.num_trees) == (bridge.RegressionForest, 60)
+
+
+def test_an_attribute_that_a_user_set_in_format_1_still_opens(tmp_path):
+    path = Path(shutil.copy(FORMATS[0] / "CausalKNN.twinforest", tmp_path))
+    rewritten(path, lambda text: text.replace('"k": 10', '"note": "wave 2", "k": 10', 1))
+    assert load(path).note == "wave 2"

@@ -1,30 +1,31 @@
 """The same estimators, computed by R's packages in a worker process. R is installed on first use."""
 
-from twinforest.bridge.bart import Bart, CausalBart
 from twinforest.bridge.errors import BridgeError, RError, RSetupError, RWarning, RWorkerDied
-from twinforest.bridge.examples import load_example
-from twinforest.bridge.forests import (
+from twinforest.bridge.estimators import (
+    Bart,
     BoostedRegressionForest,
+    CausalBart,
     CausalForest,
+    CausalKNN,
     CausalSurvivalForest,
     InstrumentalForest,
     LMForest,
     LocalLinearForest,
     MultiArmCausalForest,
     MultiRegressionForest,
+    PartiallyLinear,
     ProbabilityForest,
     QuantileForest,
     RegressionForest,
     SurvivalForest,
 )
+from twinforest.bridge.examples import load_example
 from twinforest.bridge.function import RFunction
-from twinforest.bridge.neighbours import CausalKNN
-from twinforest.bridge.partially_linear import PartiallyLinear
 from twinforest.bridge.ranking import rank_average_treatment_effect
 from twinforest.bridge.rds import read_rds
 from twinforest.bridge.runtime import R
 from twinforest.bridge.session import close_sessions, run_r, versions
-from twinforest.core.forest.merging import merge_forests
+from twinforest.estimators.shared.merging import merge_forests
 
 __all__ = [
     "Bart",

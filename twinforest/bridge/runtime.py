@@ -33,11 +33,6 @@ class R:
         if self.home is None and self.python is not None:
             raise ValueError(f"A Python for rpy2 ({R_PYTHON_VARIABLE}) needs your own R ({R_HOME_VARIABLE}).")
 
-    def _after_loading(self) -> None:
-        """A file must not choose which programs run, and its paths belong to another machine."""
-        if self.home is not None or self.python is not None:
-            vars(self).update(vars(R.from_environment()))
-
     @classmethod
     def from_environment(cls) -> "R":
         return cls(

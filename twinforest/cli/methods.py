@@ -7,7 +7,7 @@ from typing import Any
 
 from twinforest import bridge, native
 from twinforest.bridge.runtime import R_PYTHON_VARIABLE
-from twinforest.core.methods import METHODS
+from twinforest.estimators.names import METHODS
 
 # The option that fills each argument of `fit`.
 OPTIONS = {"y": "outcome", "w": "treatment", "clusters": "cluster", "sample_weight": "weights", "w_hat": "propensity"}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from twinforest import __version__
-from twinforest.core.methods import METHODS
+from twinforest.estimators.names import METHODS
 
 
 def build_parser() -> argparse.ArgumentParser:

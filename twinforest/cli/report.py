@@ -7,10 +7,10 @@ import numpy as np
 from twinforest import plots
 from twinforest.cli.analysis import Analysis
 from twinforest.cli.methods import accepts_propensity
-from twinforest.core.figures import panels
-from twinforest.core.page import Page
 from twinforest.core.results import AverageEffect
-from twinforest.core.summary import Summary
+from twinforest.reporting.figures import panels
+from twinforest.reporting.page import Page
+from twinforest.reporting.summary import Summary
 
 _COVARIATES_SHOWN = 6
 

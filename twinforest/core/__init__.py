@@ -1,1 +1,1 @@
-"""What `native`, `bridge` and `validation` share: checked input, settings, results and departures."""
+"""Checked input, results, departures and the engines' protocols. No estimator lives here."""

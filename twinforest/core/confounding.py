@@ -101,9 +101,9 @@ class _Variable:
     values: Array
     means: Array
     scale: Array
-    """The largest residual of each column. In these units no square overflows."""
+    """The largest residual of each column. Divided by this, no square overflows."""
     clipping: Array | None = None
-    """How far corrected means were moved to keep them probabilities, in the units of `residuals`."""
+    """How far corrected means were moved to keep them probabilities, on the scale of `residuals`."""
 
     @classmethod
     def of(cls, values: Array, means: Array, rows: Weighted) -> Self:

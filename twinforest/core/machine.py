@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,19 @@ from twinforest.core import settings
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
-cluster: ContextVar[Any] = ContextVar("cluster", default=None)
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What one call may use to grow trees. They never change its result."""
+
+    num_threads: int
+    client: Any = None
+    """A Dask client, to grow them on its cluster."""
+
+    def __post_init__(self) -> None:
+        if self.client is not None and not hasattr(self.client, "scatter"):
+            raise ValueError(f"client must be a distributed.Client, not {self.client!r}.")
 
 
 def thread_count(requested: int | None, name: str = "num_threads") -> int:
@@ -33,18 +46,6 @@ def limit_threads(num_threads: int | None) -> Iterator[None]:
         yield
     finally:
         _thread_limit.reset(token)
-
-
-@contextmanager
-def on_cluster(client: Any) -> Iterator[None]:
-    """Let all the forests that this thread grows, nuisances included, grow on a Dask cluster."""
-    if client is not None and not hasattr(client, "scatter"):
-        raise ValueError(f"client must be a distributed.Client, not {client!r}.")
-    token = cluster.set(client)
-    try:
-        yield
-    finally:
-        cluster.reset(token)
 
 
 class _OneBlasThread:

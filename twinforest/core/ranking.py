@@ -1,7 +1,7 @@
 """The rank-weighted average treatment effect (Yadlowsky et al. 2025): its request and its result."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -37,6 +37,15 @@ class RankAverage(Estimates):
         return float(self.table[name].iloc[0]) if len(self.table) == 1 else self.table[name]
 
 
+class RankedEffects(NamedTuple):
+    """What an engine computes. Both arrays are rules × (the effect, then the TOC at each q)."""
+
+    estimates: Array
+    std_errors: Array
+    degrees_of_freedom: int | None = None
+    """Only few clusters give these."""
+
+
 @dataclass(frozen=True)
 class RankingRequest:
     priorities: Array
@@ -48,8 +57,8 @@ class RankingRequest:
     seed: int | RStream
     level: float
 
-    def result(self, estimates: Array, std_errors: Array, degrees_of_freedom: int | None = None) -> RankAverage:
-        """Both are rules × (the effect, then the TOC at each q). Only few clusters give degrees of freedom."""
+    def result(self, found: RankedEffects) -> RankAverage:
+        estimates, std_errors, degrees_of_freedom = found
         names = [*self.names, " - ".join(self.names)] if len(self.names) == 2 else self.names
         index = pd.MultiIndex.from_product([names, self.q], names=["priority", "q"])
         toc = normal_intervals(

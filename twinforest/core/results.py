@@ -40,6 +40,14 @@ class Average(NamedTuple):
         return self._replace(departures=(*self.departures, *departures))
 
 
+class Coefficients(NamedTuple):
+    """A regression as an engine computes it."""
+
+    table: Array
+    """terms × (estimate, standard error, t, p)."""
+    departures: tuple[Departure, ...] = ()
+
+
 def normal_intervals(
     estimates: Array,
     variances: Array,

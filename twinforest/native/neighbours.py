@@ -7,8 +7,7 @@ import numpy as np
 from scipy import spatial
 
 from twinforest.core.departures import Departure
-from twinforest.core.machine import thread_count
-from twinforest.core.neighbours import BaseCausalKNN
+from twinforest.core.engines import NeighboursSpec
 from twinforest.core.typing import Array
 from twinforest.native.parallel import run_tasks, split_evenly
 from twinforest.native.scales import equalising_factors
@@ -19,17 +18,12 @@ _DISTANCES_PER_BLOCK = 250_000
 _TIED = 1 + 1e-12
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class CausalKNN(BaseCausalKNN):
-    """Rows that tie for the k-th place share the remaining weight equally, so the order of rows never matters."""
-
-    num_threads: int | None = None
-
-    def _index(self, X: Array, y: Array, w: Array, k: int) -> "Neighbours":
-        factors = None if self._follows_r() else equalising_factors(X)
-        X = X if factors is None else X * factors
-        treated, control = (Arm(X[w == arm], y[w == arm], k) for arm in (1, 0))
-        return Neighbours(treated, control, thread_count(self.num_threads), factors)
+def index_neighbours(spec: NeighboursSpec) -> "Neighbours":
+    """A `NeighboursEngine`."""
+    factors = None if spec.match_r else equalising_factors(spec.X)
+    X = spec.X if factors is None else spec.X * factors
+    treated, control = (Arm(X[spec.w == arm], spec.y[spec.w == arm], spec.k) for arm in (1, 0))
+    return Neighbours(treated, control, factors)
 
 
 @dataclass
@@ -82,7 +76,6 @@ class Arm:
 class Neighbours:
     treated: Arm
     control: Arm
-    num_threads: int
     factors: Array | None
     """What the arms' covariates were multiplied by, if they were."""
 
@@ -90,7 +83,7 @@ class Neighbours:
     def departures(self) -> tuple[Departure, ...]:
         return () if self.factors is None else (Departure.UNEQUAL_SCALES,)
 
-    def predict_with_variance(self, X: Array) -> tuple[Array, Array]:
+    def predict_with_variance(self, X: Array, num_threads: int) -> tuple[Array, Array]:
         X = X if self.factors is None else X * self.factors
-        treated, control = (arm.moments(X, self.num_threads) for arm in (self.treated, self.control))
+        treated, control = (arm.moments(X, num_threads) for arm in (self.treated, self.control))
         return treated[0] - control[0], treated[1] + control[1]

@@ -1,26 +1,15 @@
 """Residual-on-residual regression (Robinson 1988)."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from twinforest.core.partially_linear import BasePartiallyLinear, Residuals, Slope
+from twinforest.core.engines import SlopeSpec
+from twinforest.core.results import Average
 from twinforest.core.weighting import Weighted
-from twinforest.native.forest.kinds.regression import RegressionForest
 from twinforest.native.inference.averages import residual_slope
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class PartiallyLinear(BasePartiallyLinear):
-    """One effect θ in y = θ·w + g(X) + noise."""
-
-    def _new_forest(self) -> RegressionForest:
-        return RegressionForest()
-
-    def _regress(self, residuals: Residuals) -> Slope:
-        rows = Weighted(
-            np.ones(len(residuals.w)) if residuals.weights is None else residuals.weights, residuals.clusters
-        )
-        with np.errstate(all="ignore"):
-            slope = residual_slope(rows, residuals.y, residuals.w, self._follows_r(), residuals.classical)
-        return Slope(float(slope.estimate), float(slope.std_error), slope.degrees_of_freedom)
+def fit_slope(spec: SlopeSpec) -> Average:
+    """A `SlopeEngine`."""
+    rows = Weighted(np.ones(len(spec.w)) if spec.weights is None else spec.weights, spec.clusters)
+    with np.errstate(all="ignore"):
+        return residual_slope(rows, spec.y, spec.w, spec.match_r, spec.classical)

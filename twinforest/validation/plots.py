@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from twinforest.core import settings
-from twinforest.core.figures import BLUE, GREY, ORANGE, axes_or_new, literal
 from twinforest.core.messages import quoted
 from twinforest.core.results import normal_margin
+from twinforest.reporting.figures import BLUE, GREY, ORANGE, axes_or_new, literal
 from twinforest.validation.studies.measures import TargetResults, covers
 from twinforest.validation.studies.outcomes import ESTIMATE, LOWER, STD_ERROR, TRUTH, UPPER
 from twinforest.validation.studies.results import StudyResults

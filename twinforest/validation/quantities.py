@@ -12,23 +12,25 @@ import pandas as pd
 
 from twinforest.bridge.errors import RSetupError, RWorkerDied
 from twinforest.core import settings
-from twinforest.core.bart.base import BaseBart
 from twinforest.core.departures import Departure
-from twinforest.core.forest.base import ForestEstimator
-from twinforest.core.forest.causal import BaseCausalSurvivalForest
-from twinforest.core.forest.multiple import BaseLMForest, BaseMultiArmCausalForest
-from twinforest.core.forest.regression import BaseLocalLinearForest
 from twinforest.core.messages import quoted
 from twinforest.core.results import INTERVAL_COLUMNS
 from twinforest.core.tables import as_frame, is_polars
 from twinforest.core.typing import Array, Table
+from twinforest.estimators.boosted_regression_forest import BoostedRegressionForest
+from twinforest.estimators.causal_survival_forest import CausalSurvivalForest
+from twinforest.estimators.lm_forest import LMForest
+from twinforest.estimators.local_linear_forest import LocalLinearForest
+from twinforest.estimators.multi_arm_causal_forest import MultiArmCausalForest
+from twinforest.estimators.shared.bart import BaseBart
+from twinforest.estimators.shared.forest import Forest
 from twinforest.validation.sameness import ROUNDING_TOLERANCE
 from twinforest.validation.subjects import accepts, required_arguments
 
 SAMPLER_TOLERANCE = 1e-8
 _LEVELS = (0.95, 0.8)
 _AVERAGE = "average effect"
-_SOLVING_FORESTS = (BaseCausalSurvivalForest, BaseLMForest, BaseLocalLinearForest, BaseMultiArmCausalForest)
+_SOLVING_FORESTS = (CausalSurvivalForest, LMForest, LocalLinearForest, MultiArmCausalForest)
 _TARGET_SAMPLES = {target: f"{_AVERAGE} ({target})" for target in ("all", "treated", "control", "overlap")}
 _ANALYSES = {
     "scores": "get_scores",
@@ -116,7 +118,7 @@ class _Reader:
         self.row_labels = getattr(X, "index", None) if isinstance(X, pd.DataFrame | pd.Series) else None
         self.readings = Readings(departures=tuple(getattr(fit, "departures_", ())))
         self.rounding = SAMPLER_TOLERANCE if isinstance(fit, BaseBart) else ROUNDING_TOLERANCE
-        has_rs_bits = isinstance(fit, ForestEstimator) and not isinstance(fit, _SOLVING_FORESTS)
+        has_rs_bits = isinstance(fit, Forest | BoostedRegressionForest) and not isinstance(fit, _SOLVING_FORESTS)
         self.tolerance = 0.0 if has_rs_bits else self.rounding
 
     def read_internals(self) -> None:

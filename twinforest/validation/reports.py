@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twinforest.core.figures import BLUE, GREY, literal, panels
-from twinforest.core.page import Page
 from twinforest.core.typing import Array
+from twinforest.reporting.figures import BLUE, GREY, literal, panels
+from twinforest.reporting.page import Page
 from twinforest.validation import plots
 from twinforest.validation.agreement.verdicts import AGREE, DISAGREE, Agreement
 from twinforest.validation.comparison import Comparison

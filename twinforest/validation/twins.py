@@ -3,7 +3,7 @@
 from typing import Any
 
 from twinforest import bridge, native
-from twinforest.bridge.defaults import without_defaults
+from twinforest.core.defaults import without_defaults
 
 
 def r_twin(estimator: Any, **changes: Any) -> Any:
@@ -21,6 +21,8 @@ def r_twin(estimator: Any, **changes: Any) -> Any:
     bridge estimator
     """
     for ancestor in type(estimator).__mro__:
+        if getattr(bridge, ancestor.__name__, None) is ancestor:
+            break  # R computes it already, and would only be compared with itself.
         if getattr(native, ancestor.__name__, None) is ancestor and hasattr(bridge, ancestor.__name__):
             twin = getattr(bridge, ancestor.__name__)()
             given = without_defaults(ancestor, estimator.get_params(deep=False))

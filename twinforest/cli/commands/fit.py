@@ -11,7 +11,7 @@ from twinforest.cli.outputs import prepare_folder
 from twinforest.cli.terminal import print_table, print_text, to_json
 from twinforest.core.export import replacing_together, write_csv, write_text
 from twinforest.core.results import AverageEffect
-from twinforest.core.summary import QUANTILES, summarise
+from twinforest.reporting.summary import QUANTILES, summarise
 
 MODEL, EFFECTS, SUMMARY, REPORT = FILES = "model.twinforest", "effects.csv", "summary.json", "report.html"
 _MOST_IMPORTANT_SHOWN = 5

@@ -79,7 +79,7 @@ def _results(model: Any, table: pd.DataFrame, level: float, options: dict[str, A
     except NotAvailable:
         results = None
     if results is None:
-        labels = getattr(model, "_labels", None)
+        labels = model._fitted.labels
         return pd.DataFrame(
             model.predict(table),
             table.index,

@@ -1,1 +1,1 @@
-"""BART as users see it: settings, checks and methods. `native` and `bridge` supply the numbers."""
+"""What BART estimators and their engines share: data, options, diagnostics and the engines' protocol."""

@@ -4,15 +4,14 @@ The posterior of the mean effect ignores the sampling of rows, and trusts one no
 the main fit do not mend that, since its residuals are too small.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from twinforest.core.bart.data import BartData
-from twinforest.core.bart.options import BartOptions, Chi, check_options
-from twinforest.core.bart.posterior import Posterior, Query
+from twinforest.core.bart.engine import BartEngine, Query
+from twinforest.core.bart.options import BartOptions, Chi
 from twinforest.core.confounding import find_correction
 from twinforest.core.departures import Departure
 from twinforest.core.streams import RStream
@@ -21,12 +20,9 @@ from twinforest.core.weighting import Weighted, variance_of_mean
 
 NUM_FOLDS = 5
 _LEAST_PROPENSITY = 0.01
-_SHORT_RUN = {"n_chains": 1, "n_threads": 1, "n_burn": 150, "n_samples": 150, "n_thin": 1}
-# These describe the main fit's columns, or the sigma of its rows, so other fits do not inherit them.
-NOT_INHERITED = {"sigest": None, "split_probs": None, "n_cuts": 100}
-_ROUGH = {"n_trees": 20, "n_burn": 60, "n_samples": 60}
-
-Sampler = Callable[[BartData, BartOptions], Posterior]
+_SHORT_RUN = 150
+_ROUGH_TREES, _ROUGH_RUN = 20, 60
+_NUM_CUTS = 100
 
 
 class HeldOut(NamedTuple):
@@ -41,20 +37,24 @@ class HeldOut(NamedTuple):
 
 @dataclass
 class CrossFitting:
-    """What the short fits need besides the main fit's design. They are made when an average is first asked for."""
+    """What the short fits need besides the main fit's matrix. They are made when an average is first asked for."""
 
     y: Array
-    settings: dict[str, Any]
-    """The estimator's, as they were at the time of the fit."""
+    options: BartOptions
+    """Those of a short fit, apart from `n_cuts`, which depends on its columns."""
     seed: int
-    cache: dict[str, HeldOut] = field(default_factory=dict)
+    held_out: HeldOut | None = None
+    """The short fits' predictions, once they have been made."""
 
     @classmethod
-    def plan(cls, y: Array, settings: dict[str, Any], seed: int | RStream) -> "CrossFitting":
+    def plan(cls, y: Array, main: BartOptions, seed: int | RStream) -> "CrossFitting":
         """A stream gives its state as a seed, and is not drawn from."""
         entropy = seed.state.astype(np.uint32).tolist() if isinstance(seed, RStream) else seed % 2**32
-        kept = {name: value for name, value in settings.items() if name not in ("seed", "r")}
-        return cls(y, {**kept, **NOT_INHERITED}, int(np.random.default_rng(entropy).integers(2**30)))
+        # A hyperprior on k needs longer runs than these. The settings for sigma and the columns suit only the main fit.
+        short = replace(main, n_chains=1, n_burn=_SHORT_RUN, n_samples=_SHORT_RUN, n_thin=1, seed=0)
+        k = 2.0 if isinstance(main.k, Chi) else main.k
+        short = replace(short, k=k, sigest=None, split_probs=None, n_cuts=main.n_cuts[:0], at_defaults=frozenset())
+        return cls(y, short, int(np.random.default_rng(entropy).integers(2**30)))
 
     def folds(self, w: Array, counted: Array) -> Array:
         """Each row's fold, or -1 if it has no weight. Every fold gets its share of each arm."""
@@ -63,39 +63,34 @@ class CrossFitting:
         numbers[rows[np.argsort(w[rows], kind="stable")]] = np.arange(len(rows)) % NUM_FOLDS
         return numbers
 
-    def rough_propensities(self, sample: Sampler, X: Array, w: Array) -> Array:
+    def rough_propensities(self, engine: BartEngine, X: Array, w: Array) -> Array:
         """In sample, and only good enough to judge overlap."""
-        posterior = sample(BartData(X, w, None, np.zeros(len(X)), True), self._options(X, 0, k=2.0, **_ROUGH))
-        return posterior.means(Query(X, np.zeros(len(X)), "mean"))
+        rough = replace(self._options_for(X, 0), k=2.0, n_trees=_ROUGH_TREES, n_burn=_ROUGH_RUN, n_samples=_ROUGH_RUN)
+        zeros = np.zeros(len(X))
+        return engine.sample(BartData(X, w, None, zeros, True), rough, 1).means(Query(X, zeros, "mean", 1))
 
     def predict_fold(
-        self, sample: Sampler, data: BartData, w: Array, w_hat: Array | None, folds: Array, fold: int
+        self, engine: BartEngine, data: BartData, w: Array, w_hat: Array | None, folds: Array, fold: int
     ) -> HeldOut:
-        """`data` has all rows, with the covariates alone. A supplied `w_hat` is used as it is."""
+        """On one thread. `data` has all rows, with the covariates alone. A supplied `w_hat` is used as it is."""
         seen, unseen = np.flatnonzero((folds != fold) & (folds >= 0)), np.flatnonzero(folds == fold)
         departures: tuple[Departure, ...] = ()
         if w_hat is None:
-            zeros = np.zeros(len(w))
-            of_arms = sample(
-                BartData(data.X[seen], w[seen], None, zeros[seen], True), self._options(data.X, 2 * fold + 1, k=2.0)
-            )
-            w_hat = of_arms.means(Query(data.X, zeros, "mean")).clip(_LEAST_PROPENSITY, 1 - _LEAST_PROPENSITY)
+            zeros, options = np.zeros(len(w)), replace(self._options_for(data.X, 2 * fold + 1), k=2.0)
+            of_arms = engine.sample(BartData(data.X[seen], w[seen], None, zeros[seen], True), options, 1)
+            w_hat = of_arms.means(Query(data.X, zeros, "mean", 1)).clip(_LEAST_PROPENSITY, 1 - _LEAST_PROPENSITY)
             departures = of_arms.departures
         X, weights = np.column_stack([data.X, w_hat, w]), None if data.weights is None else data.weights[seen]
-        of_outcome = sample(
-            BartData(X[seen], data.y[seen], weights, data.offset[seen], data.probit), self._options(X, 2 * fold + 2)
-        )
+        training = BartData(X[seen], data.y[seen], weights, data.offset[seen], data.probit)
+        of_outcome = engine.sample(training, self._options_for(X, 2 * fold + 2), 1)
         control, treated = (
-            of_outcome.means(Query(np.c_[X[unseen, :-1], np.full(len(unseen), arm)], data.offset[unseen], "mean"))
+            of_outcome.means(Query(np.c_[X[unseen, :-1], np.full(len(unseen), arm)], data.offset[unseen], "mean", 1))
             for arm in (0.0, 1.0)
         )
         return HeldOut(unseen, w_hat[unseen], control, treated, (*departures, *of_outcome.departures))
 
-    def _options(self, X: Array, number: int, **changes: Any) -> BartOptions:
-        given = {**self.settings, **_SHORT_RUN, "seed": self.seed + number, **changes}
-        # A hyperprior on k needs longer runs than these.
-        given["k"] = None if isinstance(given["k"], Chi) else given["k"]
-        return check_options(given, [""] * X.shape[1], np.ones(X.shape[1], bool), default_k=2.0)
+    def _options_for(self, X: Array, number: int) -> BartOptions:
+        return replace(self.options, n_cuts=np.full(X.shape[1], _NUM_CUTS), seed=self.seed + number)
 
 
 def join_folds(parts: list[HeldOut], num_rows: int) -> HeldOut:

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from twinforest.core import settings
-from twinforest.core.machine import thread_count
 from twinforest.core.messages import quoted
 from twinforest.core.streams import RStream
 from twinforest.core.typing import Array
@@ -52,18 +51,22 @@ class BartOptions:
     proposal_probs: MoveChances
     exact_change: bool
     start: str
-    n_threads: int
     seed: int | RStream
     """A stream is the fit's own copy, at the place where the fit begins."""
+    match_r: bool
+    at_defaults: frozenset[str]
+    """The names of the settings that the user left alone. R is not told these."""
 
     @property
     def draws_per_chain(self) -> int:
         return self.n_samples // self.n_thin
 
 
-def check_options(given: dict[str, Any], names: list[str], kept: Array, default_k: float | Chi) -> BartOptions:
+def check_options(
+    given: dict[str, Any], names: list[str], kept: Array, default_k: float | Chi, at_defaults: frozenset[str]
+) -> BartOptions:
     """`names` are the encoded columns, and `kept` marks those that the sampler sees."""
-    sigest, quantiles, threads, seed = given["sigest"], given["use_quantiles"], given["n_threads"], given["seed"]
+    sigest, quantiles, seed = given["sigest"], given["use_quantiles"], given["seed"]
     options = BartOptions(
         n_trees=settings.whole_number("n_trees", given["n_trees"]),
         n_burn=settings.whole_number("n_burn", given["n_burn"], least=0),
@@ -82,8 +85,9 @@ def check_options(given: dict[str, Any], names: list[str], kept: Array, default_
         proposal_probs=_check_moves(given["proposal_probs"]),
         exact_change=settings.flag("exact_change", given["exact_change"]),
         start=settings.one_of("start", given["start"], ("prior", "leaves")),
-        n_threads=thread_count(threads, "n_threads"),
         seed=copy.deepcopy(seed) if isinstance(seed, RStream) else settings.r_seed(seed),
+        match_r=given["match_r"],
+        at_defaults=at_defaults,
     )
     if not options.draws_per_chain:
         raise ValueError(f"n_samples={options.n_samples} keeps no draw with n_thin={options.n_thin}. Raise n_samples.")

@@ -1,1 +1,1 @@
-"""The forests as users see them: settings, checks and methods. `native` and `bridge` supply the numbers."""
+"""What forest estimators and their engines share: tasks, options, requests and the engines' protocol."""

@@ -8,20 +8,20 @@ from twinforest.core import settings
 from twinforest.core.data import Sample
 from twinforest.core.messages import OverlapWarning, counted, warn
 from twinforest.core.propensities import POOR_OVERLAP, refuse_certain_arms
-from twinforest.core.subsets import on_rows, select_rows
-from twinforest.core.typing import Array, Vector
-from twinforest.core.vectors import check_numbers
+from twinforest.core.typing import Array
 
 TARGET_SAMPLES = ("all", "treated", "control", "overlap")
+VCOV_TYPES = ("HC0", "HC1", "HC2", "HC3")
 
 
 @dataclass(frozen=True)
 class ScoreRequest:
     rows: Array
-    debiasing_weights: Array | None
-    compliance_score: Array | None
+    num_threads: int
+    debiasing_weights: Array | None = None
+    compliance_score: Array | None = None
     """These two have a value for each of `rows`."""
-    num_trees_for_weights: int
+    num_trees_for_weights: int = 500
 
 
 @dataclass(frozen=True)
@@ -31,17 +31,13 @@ class AverageRequest:
     scoring: ScoreRequest
 
 
-def check_score_request(
-    sample: Sample, subset: Vector | None, per_row: dict[str, Vector | None], num_trees: int
-) -> ScoreRequest:
-    rows = select_rows(sample, subset)
-
-    def checked(name: str) -> Array | None:
-        given = per_row[name]
-        return None if given is None else check_numbers(on_rows(sample, given, name, rows), name, len(rows))
-
-    num_trees = settings.whole_number("num_trees_for_weights", num_trees)
-    return ScoreRequest(rows, checked("debiasing_weights"), checked("compliance_score"), num_trees)
+@dataclass(frozen=True)
+class ProjectionRequest:
+    scoring: ScoreRequest
+    terms: Array
+    """The rows of `scoring` × the regressors besides the intercept."""
+    vcov_type: str
+    target_sample: str
 
 
 def check_average_request(

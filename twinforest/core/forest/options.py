@@ -4,10 +4,12 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from twinforest.core import settings
 from twinforest.core.data import Sample
-from twinforest.core.machine import thread_count
 from twinforest.core.messages import counted
+from twinforest.core.typing import Array
 
 
 def default_mtry(num_columns: int) -> int:
@@ -21,7 +23,6 @@ class ForestOptions:
     num_trees: int
     mtry: int
     seed: int
-    num_threads: int
     equalize_cluster_weights: bool = False
     sample_fraction: float = 0.5
     min_node_size: int = 5
@@ -41,6 +42,7 @@ class ForestOptions:
         return self.num_groups * self.ci_group_size
 
     def units_per_tree(self, num_units: int) -> int:
+        """A unit is what trees draw: a cluster, or else a row."""
         if self.ci_group_size == 1:
             return int(num_units * self.sample_fraction)
         return math.ceil(num_units // 2 * (2 * self.sample_fraction))
@@ -62,7 +64,6 @@ def check_options(given: dict[str, Any], sample: Sample) -> ForestOptions:
     options = ForestOptions(
         num_trees=settings.whole_number("num_trees", given["num_trees"]),
         mtry=default_mtry(sample.X.shape[1]) if mtry is None else settings.whole_number("mtry", mtry),
-        num_threads=thread_count(given["num_threads"]),
         equalize_cluster_weights=settings.flag("equalize_cluster_weights", given["equalize_cluster_weights"]),
         sample_fraction=settings.number_in("sample_fraction", given["sample_fraction"], 0, 1, "(]"),
         min_node_size=settings.whole_number("min_node_size", given["min_node_size"]),
@@ -92,7 +93,7 @@ def _check_combinations(options: ForestOptions, sample: Sample) -> None:
         raise ValueError("sample_weight cannot be combined with equalize_cluster_weights=True. Drop one.")
 
 
-def check_sample_size(options: ForestOptions, sample: Any, needs_out_of_bag: bool) -> None:
+def check_sample_size(options: ForestOptions, sample: Sample, needs_out_of_bag: bool) -> None:
     """Refuse data too small for each tree to have rows to grow on, to estimate with, and to leave out."""
     share = min(options.honesty_fraction, 1 - options.honesty_fraction) if options.honesty else 1
     if sample.num_rows * options.sample_fraction * share < 1:
@@ -115,3 +116,16 @@ def check_sample_size(options: ForestOptions, sample: Any, needs_out_of_bag: boo
             "out of bag. Lower it; a regression forest for new rows only can instead set "
             "compute_oob_predictions=False."
         )
+
+
+def require_estimates(values: Array, what: str, num_trees: int, out_of_bag: bool = True) -> Array:
+    """Refuse values that are NaN because the forest has too few trees."""
+    undefined = ~np.isfinite(values)
+    if undefined.any():
+        num_rows = undefined.reshape(len(values), -1).any(axis=1).sum()
+        raise ValueError(
+            f"There is no {'out-of-bag ' if out_of_bag else ''}{what} for {counted(num_rows)}: too few of the "
+            f"{counted(num_trees, 'tree')} {'leave them out of bag and ' if out_of_bag else ''}have usable "
+            "rows in their leaves. Use more trees (num_trees) or larger leaves (min_node_size)."
+        )
+    return values

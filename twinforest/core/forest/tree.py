@@ -1,12 +1,26 @@
 """One tree of a forest, for reading."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from twinforest.core.typing import Array
+
+
+class TreeArrays(NamedTuple):
+    """One tree as an engine gives it. All but the last two have a value for each node, breadth first."""
+
+    column: Array
+    value: Array
+    missing_left: Array
+    left: Array
+    right: Array
+    size: Array
+    members: Array
+    """The estimation rows, leaf after leaf."""
+    drawn: Array
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -21,8 +35,8 @@ class Tree:
     drawn_samples: Array
 
     @classmethod
-    def of(cls, index: int, parts: dict[str, Array], names: list[str]) -> Self:
-        whole = {name: values.astype(np.int64) for name, values in parts.items() if name != "value"}
+    def of(cls, index: int, parts: TreeArrays, names: list[str]) -> Self:
+        whole = {name: values.astype(np.int64) for name, values in parts._asdict().items() if name != "value"}
         is_leaf = whole["left"] < 0
         nodes = pd.DataFrame(
             {
@@ -30,7 +44,7 @@ class Tree:
                 "variable": [
                     None if leaf else names[column] for leaf, column in zip(is_leaf, whole["column"], strict=True)
                 ],
-                "value": parts["value"],
+                "value": parts.value,
                 "missing_left": whole["missing_left"] > 0,
                 **{name: whole[name] for name in ("left", "right", "size")},
             }

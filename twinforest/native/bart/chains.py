@@ -5,60 +5,43 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from twinforest.core.bart.options import BartOptions, Chi
+from twinforest.core.bart.options import BartOptions
 from twinforest.core.progress import Progress
 from twinforest.core.streams import RStream
 from twinforest.core.typing import Array
-from twinforest.native.bart.rowsets import new_row_sets, padded
-from twinforest.native.bart.state import SCALARS, Chain, Model, Record
-from twinforest.native.bart.sweep import run_sweeps, start_chain
-from twinforest.native.bart.trees import NODE
+from twinforest.native.bart.ensemble import has_room, with_more_room
+from twinforest.native.bart.sampler import Record, Sampler, run_sweeps
 from twinforest.native.random.mt32 import POSITION, generator_from, seeded_generator
 from twinforest.native.random.r_random import RRandom
 
-MOST_NODES = 2**14
-# A prior that gives larger trees than this usually gives endless ones.
-_MOST_STARTING_NODES = 2**10
-_FIRST_ROOM = 32
-# About a tenth of a second, counting a tree's own upkeep as so many rows.
+# About a tenth of a second, counting a tree's own upkeep as so many rows, and a row's latent variable as so many trees.
 _ROWS_PER_STEP = 200_000_000
 _UPKEEP_ROWS = 1000
+_TREES_PER_LATENT = 100
 _MOST_TREES_PER_STEP = 100_000
 
 
-class _Run:
-    def __init__(self, model: Model, options: BartOptions, generator: Array, response: Array, variance: float) -> None:
+class Chain:
+    """A sampler and the draws that it has kept so far."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        self.sampler = sampler
         self.records: list[Record] = []
-        self._model, self._options = model, options
-        scalars = np.zeros(1, SCALARS)
-        scalars["variance"], scalars["k"] = variance, 2.0 if isinstance(options.k, Chi) else options.k
-        trees, sizes = np.zeros((options.n_trees, 0), NODE), np.zeros(options.n_trees, np.int64)
-        sets = new_row_sets(0, len(response))
-        self._chain = Chain(generator, trees, sizes, trees[0], padded(response), padded(response), scalars, sets)
-        self._make_room(_FIRST_ROOM)
-        before = generator.copy()
-        while not start_chain(model, self._chain, options.start == "prior"):
-            if len(self._chain.proposed) >= _MOST_STARTING_NODES:
-                raise ValueError(
-                    f"A starting tree drawn from the prior has over {_MOST_STARTING_NODES:,} nodes. "
-                    'Raise power, lower base, or use start="leaves".'
-                )
-            generator[:] = before
-            self._make_room(2 * len(self._chain.proposed))
 
     def steps(self, num_sweeps: int, thinning: int) -> Iterator[int]:
-        """Yield how many sweeps each step made."""
-        num_trees = self._options.n_trees
-        per_sweep = (self._model.rows.size + _UPKEEP_ROWS) * (num_trees + 100 * bool(len(self._model.rows.signs)))
+        """Sweep, keeping every `thinning`-th draw, or none if that is 0. Yield how many sweeps each step made."""
+        num_trees, is_probit = len(self.sampler.ensemble.sizes), len(self.sampler.probit.signs) > 0
+        per_sweep = (self.sampler.ensemble.rows.size + _UPKEEP_ROWS) * (num_trees + _TREES_PER_LATENT * is_probit)
         step, done = max(1, min(_ROWS_PER_STEP // per_sweep, _MOST_TREES_PER_STEP // num_trees)), 0
         while done < num_sweeps:
-            if self._chain.sizes.max() + 2 > len(self._chain.proposed):
-                self._make_room(2 * len(self._chain.proposed))
-            room = (step if thinning else 1) * (int(self._chain.sizes.sum()) + 2 * num_trees) + 4 * num_trees
+            ensemble = self.sampler.ensemble
+            if not has_room.py_func(ensemble):  # type: ignore[attr-defined]
+                self.sampler = self.sampler._replace(ensemble=with_more_room(ensemble))
+            room = (step if thinning else 1) * (int(ensemble.sizes.sum()) + 2 * num_trees) + 4 * num_trees
             record = Record(
                 np.empty(room, np.int32), np.empty(room), np.empty((step, 2), np.int64), *np.empty((2, step))
             )
-            reached, count = run_sweeps(self._model, self._chain, done, min(done + step, num_sweeps), thinning, record)
+            reached, count = run_sweeps(self.sampler, done, min(done + step, num_sweeps), thinning, record)
             if count:
                 num_rules, num_values = record.ends[count - 1]
                 kept = record.rules[:num_rules].copy(), record.values[:num_values].copy()
@@ -66,27 +49,23 @@ class _Run:
             yield reached - done
             done = reached
 
-    def _make_room(self, room: int) -> None:
-        if room > MOST_NODES:
-            raise ValueError(f"A tree has grown beyond {MOST_NODES:,} nodes. Raise power or n_trees, or lower base.")
-        trees = np.zeros((self._options.n_trees, room), NODE)
-        trees[:, : self._chain.trees.shape[1]] = self._chain.trees
-        sets = new_row_sets(4 * room, self._model.rows.size)
-        self._chain = self._chain._replace(trees=trees, proposed=np.zeros(room, NODE), sets=sets)
 
+def run_chains(
+    start: Callable[[Array], Sampler], options: BartOptions, num_threads: int
+) -> tuple[Record, Array | None]:
+    """All chains' draws, one chain after another, and the state in which they leave a stream given as the seed.
 
-def run_chains(model: Model, options: BartOptions, response: Array, variance: float) -> tuple[Record, Array | None]:
-    """All chains' draws, one chain after another, and the state in which they leave a stream given as the seed."""
+    `start` makes a sampler from its generator.
+    """
     generators = _generators(options)
-    runs = [_Run(model, options, generator, response, variance) for generator in generators]
+    chains = [Chain(start(generator)) for generator in generators]
     burn_in, kept = options.n_burn // options.n_thin * options.n_thin, options.draws_per_chain * options.n_thin
     shares_stream = isinstance(options.seed, RStream)
     with Progress("Sampling", options.n_chains * (burn_in + kept)) as progress:
         for phase in ((burn_in, 0), (kept, options.n_thin)):
-            _finish([run.steps(*phase) for run in runs], 1 if shares_stream else options.n_threads, progress.advance)
-    return _joined([record for run in runs for record in run.records]), generators[0][
-        : POSITION + 1
-    ] if shares_stream else None
+            _finish([chain.steps(*phase) for chain in chains], 1 if shares_stream else num_threads, progress.advance)
+    record = _joined([record for chain in chains for record in chain.records])
+    return record, generators[0][: POSITION + 1] if shares_stream else None
 
 
 def _generators(options: BartOptions) -> list[Array]:

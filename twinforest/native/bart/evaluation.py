@@ -3,9 +3,8 @@
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.bart.chains import MOST_NODES
 from twinforest.native.bart.rowsets import ROWS_PER_BLOCK, RowSets, add_and_sum, divide, new_row_sets
-from twinforest.native.bart.trees import LEAF
+from twinforest.native.bart.trees import LEAF, MOST_NODES
 from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import inlined, kernel
 from twinforest.native.jit.lanes import LANES

@@ -1,6 +1,7 @@
 """From data and settings to the sampler's model, and from its draws to a posterior."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,17 +13,20 @@ from twinforest.core.departures import Departure
 from twinforest.core.machine import require_memory
 from twinforest.core.messages import counted
 from twinforest.core.typing import Array
-from twinforest.native.bart.chains import MOST_NODES, run_chains
+from twinforest.native.bart.chains import run_chains
 from twinforest.native.bart.cuts import Cuts, choose_cuts
+from twinforest.native.bart.ensemble import new_ensemble, rows_of, start_ensemble
 from twinforest.native.bart.moves import Moves
 from twinforest.native.bart.posterior import SampledPosterior
 from twinforest.native.bart.rowsets import padded
-from twinforest.native.bart.state import Hyperpriors, Model, Rows
-from twinforest.native.bart.trees import TreePrior
+from twinforest.native.bart.sampler import Hyperpriors, Probit, Sampler
+from twinforest.native.bart.state import Residuals
+from twinforest.native.bart.trees import MOST_NODES, TreePrior
 from twinforest.native.inference.least_squares import independent_columns
 
 
-def sample_posterior(data: BartData, options: BartOptions, match_r: bool) -> SampledPosterior:
+def sample_posterior(data: BartData, options: BartOptions, num_threads: int) -> SampledPosterior:
+    match_r = options.match_r
     num_cuts = int(np.minimum(options.n_cuts, len(data.y) if options.use_quantiles else math.inf).sum())
     require_memory(
         num_cuts * (16 + len(data.y) / 8), f"{counted(num_cuts, 'cut')} on {counted(len(data.y))}", "Lower n_cuts."
@@ -51,13 +55,8 @@ def sample_posterior(data: BartData, options: BartOptions, match_r: bool) -> Sam
             sigest = scale * _residual_spread(data.X[:, :0], response, data.weights)
             departures.add(Departure.WIDE_SIGEST)
 
-    variance = (sigest / scale) ** 2
-    chances = options.proposal_probs
-    moves = Moves(chances.birth_death, chances.swap, chances.birth, options.exact_change)
-    model = Model(
-        _rows(data, cuts, match_r), _tree_prior(cuts, options), moves, _hyperpriors(data.probit, options, variance)
-    )
-    record, stream_state = run_chains(model, options, response, variance)
+    start = _starter(data, cuts, options, response, (sigest / scale) ** 2)
+    record, stream_state = run_chains(start, options, num_threads)
     record.values[:] *= scale
     return SampledPosterior(
         cuts=cuts,
@@ -71,7 +70,6 @@ def sample_posterior(data: BartData, options: BartOptions, match_r: bool) -> Sam
         sigest=sigest,
         stream_state=stream_state,
         departures=tuple(sorted(departures)),
-        num_threads=options.n_threads,
     )
 
 
@@ -84,19 +82,31 @@ def _residual_spread(X: Array, y: Array, weights: Array | None) -> float:
     return float(np.linalg.norm(residuals) / math.sqrt(degrees)) if degrees > 0 else 0.0
 
 
-def _rows(data: BartData, cuts: Cuts, match_r: bool) -> Rows:
-    return Rows(
-        size=len(data.y),
-        above=cuts.rows_above(data.X),
-        everyone=np.packbits(padded(np.ones(len(data.y))) > 0, bitorder="little").view(np.int64),
-        weights=np.empty(0) if data.weights is None else padded(data.weights),
-        signs=2 * data.y - 1 if data.probit else np.empty(0),
-        offset=np.array(data.offset),
-        precise_latents=match_r and data.weights is not None,
+def _starter(
+    data: BartData, cuts: Cuts, options: BartOptions, response: Array, variance: float
+) -> Callable[[Array], Sampler]:
+    """What makes a chain's sampler from its generator. The chains share all that none of them writes to."""
+    rows, prior, chances = (
+        rows_of(cuts.rows_above(data.X), len(data.y)),
+        tree_prior(cuts, options),
+        options.proposal_probs,
     )
+    moves = Moves(chances.birth_death, chances.swap, chances.birth, options.exact_change)
+    weights = np.empty(0) if data.weights is None else padded(data.weights)
+    signs = 2 * data.y - 1 if data.probit else np.empty(0)
+    probit = Probit(signs, np.array(data.offset), precise_latents=options.match_r and data.weights is not None)
+    leaf_range, k = 3.0 if data.probit else 0.5, 2.0 if isinstance(options.k, Chi) else options.k
+
+    def start(generator: Array) -> Sampler:
+        ensemble = new_ensemble(rows, prior, moves, options.n_trees, leaf_range, k)
+        ensemble = start_ensemble(ensemble, generator, weights, options.start == "prior")
+        residuals, priors = Residuals(padded(response), weights), _hyperpriors(options, variance)
+        return Sampler(generator, ensemble, padded(response), residuals, np.array([variance]), probit, priors)
+
+    return start
 
 
-def _tree_prior(cuts: Cuts, options: BartOptions) -> TreePrior:
+def tree_prior(cuts: Cuts, options: BartOptions) -> TreePrior:
     num_columns, given = len(cuts.cutless), options.split_probs
     return TreePrior(
         starts=cuts.starts,
@@ -108,10 +118,9 @@ def _tree_prior(cuts: Cuts, options: BartOptions) -> TreePrior:
     )
 
 
-def _hyperpriors(probit: bool, options: BartOptions, variance: float) -> Hyperpriors:
+def _hyperpriors(options: BartOptions, variance: float) -> Hyperpriors:
     k = options.k
     return Hyperpriors(
-        leaf_range=3.0 if probit else 0.5,
         sigma_df=options.sigdf,
         sigma_squares=variance * float(special.chdtri(options.sigdf, options.sigquant)),
         k_df=k.df if isinstance(k, Chi) else 0.0,

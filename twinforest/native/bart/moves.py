@@ -22,6 +22,7 @@ from twinforest.native.bart.trees import (
 from twinforest.native.jit.compiler import inlined
 from twinforest.native.random.mt32 import uniform
 
+# A leaf that has cuts left, a split above two leaves, any split, and a split above another split.
 _GROWABLE, _TWIG, _SPLIT, _BRANCH = range(4)
 
 

@@ -2,13 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
-from twinforest.core.bart.posterior import Query
+from twinforest.core.bart.engine import Query, Result
 from twinforest.core.departures import Departure
 from twinforest.core.typing import Array
 from twinforest.native.bart.cuts import Cuts
@@ -17,7 +16,6 @@ from twinforest.native.bart.rowsets import ROWS_PER_BLOCK
 from twinforest.native.bart.trees import LEAF
 from twinforest.native.parallel import run_tasks
 
-Result = TypeVar("Result")
 _BLOCKS_PER_ROUND = 32
 _PREDICTIVE_TOLERANCE = 1e-12
 
@@ -26,7 +24,7 @@ _PREDICTIVE_TOLERANCE = 1e-12
 class SampledPosterior:
     cuts: Cuts
     rules: Array
-    """`rules`, `values` and `ends` are as in `state.Record`, with values in the outcome's units."""
+    """`rules`, `values` and `ends` are as in `sampler.Record`, with values in the outcome's units."""
     values: Array
     ends: Array
     centre: float
@@ -36,7 +34,6 @@ class SampledPosterior:
     sigest: float
     stream_state: Array | None
     departures: tuple[Departure, ...]
-    num_threads: int
 
     def split_counts(self) -> Array:
         columns, num_columns = self.cuts.columns, len(self.cuts.cutless)
@@ -68,7 +65,7 @@ class SampledPosterior:
         # In rounds, so that the blocks' sums do not pile up either.
         for start in range(0, len(query.X), _BLOCKS_PER_ROUND * ROWS_PER_BLOCK):
             rows = slice(start, start + _BLOCKS_PER_ROUND * ROWS_PER_BLOCK)
-            part = Query(query.X[rows], query.offset[rows], query.quantity)
+            part = replace(query, X=query.X[rows], offset=query.offset[rows], rows=None)
             total += np.sum(self._read_blocks(part, functools.partial(_weighted_sums, weights[rows])), axis=0)
         draws = total / weights.sum()
         return draws.reshape(self.sigma.shape), _summary(draws[None].copy(), level)[0]
@@ -84,7 +81,7 @@ class SampledPosterior:
             effects -= self._evaluate(control, offset, True, cancels=not self.probit)
             return read(effects, rows)
 
-        return run_tasks(read_block, range(0, len(query.X), ROWS_PER_BLOCK), self.num_threads, "Predicting")
+        return run_tasks(read_block, range(0, len(query.X), ROWS_PER_BLOCK), query.num_threads, "Predicting")
 
     def _evaluate(self, X: Array, offset: Array, as_mean: bool, cancels: bool = False) -> Array:
         """draws × rows. Where constants cancel they are left out, so that a large one costs no precision."""

@@ -22,7 +22,7 @@ _INDICATORS[:] = (np.arange(256)[:, None] >> np.arange(LANES)) & 1
 
 
 class RowSets(NamedTuple):
-    """Working space: a pool of sets, and lists of those that the next pass adds to and sums."""
+    """Workspace: a pool of sets, and lists of those that the next pass adds to and sums."""
 
     words: Array
     bytes: Array

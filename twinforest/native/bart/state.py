@@ -1,4 +1,4 @@
-"""What a chain is given, and what it carries from sweep to sweep."""
+"""What an ensemble of trees keeps between updates, and the residuals against which it is updated."""
 
 from typing import NamedTuple
 
@@ -11,70 +11,51 @@ from twinforest.native.bart.trees import TreePrior
 
 SCALARS = np.dtype(
     [
-        ("variance", np.float64),
         ("k", np.float64),
-        ("leaf_precision", np.float64),
-        ("shift", np.float64),  # Owed to every residual.
-        ("num_owed", np.int64),  # How many of the row sets' `added` are still owed to the residuals.
-        ("total", np.float64),  # Of weight × residual, counting what is owed.
-        ("squares", np.float64),
+        # The rest hold only during one update of the ensemble.
+        ("variance", np.float64),  # The variance of the noise in a row of weight 1.
+        ("leaf_precision", np.float64),  # The precision of a leaf value's prior.
+        ("shift", np.float64),  # An amount that is still to be added to every residual.
+        ("num_owed", np.int64),  # How many of the row sets' `amounts` are still to be added to their rows.
+        ("total", np.float64),  # The sum of weight × residual, as it will be once those additions are made.
+        ("squares", np.float64),  # The same for weight × residual².
     ]
 )
 
 
 class Rows(NamedTuple):
-    """Per-row arrays are padded to whole blocks."""
+    """The training rows, as the trees see them."""
 
     size: int
     above: Array
+    """rules × words: the set of rows that each rule sends right."""
     everyone: Array
     """The set of all rows."""
-    weights: Array
-    """Empty if all are 1."""
-    signs: Array
-    """±1 for a binary outcome, and else empty."""
-    offset: Array
-    precise_latents: bool
-    """Whether a latent variable's variance is 1 / weight, as in dbarts, or 1, as sampling weights need."""
 
 
-class Hyperpriors(NamedTuple):
-    leaf_range: float
-    """The sum of the trees lies within k standard deviations of ± this."""
-    sigma_df: float
-    sigma_squares: float
-    k_df: float
-    """0 if k is fixed."""
-    k_rate: float
+class Ensemble(NamedTuple):
+    """A sum of trees with its prior. It knows nothing of the outcome, the noise or any other ensemble."""
 
-
-class Model(NamedTuple):
     rows: Rows
     prior: TreePrior
     moves: Moves
-    hyperpriors: Hyperpriors
-
-
-class Chain(NamedTuple):
-    generator: Array
+    leaf_range: float
+    """Under the prior, ± this lies k standard deviations from the mean of the sum of the trees."""
+    scalars: Array
+    """One record of SCALARS."""
     trees: Array
     """trees × room for nodes."""
     sizes: Array
+    """How many nodes each tree has."""
     proposed: Array
-    response: Array
-    residuals: Array
-    """The response less all trees."""
-    scalars: Array
+    """Workspace for one tree."""
     sets: RowSets
-    """Four sets for each place in a tree: a tree's and its proposal's, and the same for the tree before."""
+    """Workspace, with four sets for each node: a tree's and its proposal's, and the same for the tree before."""
 
 
-class Record(NamedTuple):
-    """Kept draws, one after another: each tree's rules in post-order, and its leaves' values from left to right."""
+class Residuals(NamedTuple):
+    """What is left of a response once all trees are subtracted. Both arrays come from `rowsets.padded`."""
 
-    rules: Array
     values: Array
-    ends: Array
-    """draws × 2: where each ends in `rules` and in `values`."""
-    sigma: Array
-    k: Array
+    weights: Array
+    """Each row's precision, relative to the noise variance. This is empty if all are 1."""

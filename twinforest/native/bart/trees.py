@@ -14,6 +14,7 @@ from twinforest.native.random.mt32 import uniform
 
 LEAF = -1
 NO_PARENT = -1
+MOST_NODES = 2**14
 NODE = np.dtype(
     [
         ("rule", np.int32),  # LEAF, or else the cut. `lay_out` derives the next seven fields from the rules.
@@ -27,7 +28,7 @@ NODE = np.dtype(
         ("rows", np.int32),  # The rest are for leaves.
         ("weight", np.float64),
         ("value", np.float64),
-        ("total", np.float64),  # Of weight × the residual from all other trees.
+        ("total", np.float64),  # The sum of weight × the residual from all other trees.
     ],
     align=True,
 )
@@ -35,11 +36,13 @@ NODE = np.dtype(
 
 class TreePrior(NamedTuple):
     starts: Array
+    """Where each column's rules begin, and where the last end."""
     columns: Array
     """The column of each rule."""
     cutless: Array
+    """Which columns have no real cut. See `cuts.Cuts`."""
     split_chances: Array
-    """They sum to 1."""
+    """Each column's probability of being chosen for a split."""
     even_chances: bool
     growth: Array
     """The probability of a split at each depth."""
@@ -53,6 +56,7 @@ def at(tree: Array, node: int) -> Any:
 
 @inlined
 def is_twig(tree: Array, node: int) -> bool:
+    """Whether the node is a split whose children are both leaves."""
     return node - at(tree, node).first == 2
 
 

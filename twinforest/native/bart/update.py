@@ -13,7 +13,7 @@ import numpy as np
 from twinforest.core.typing import Array
 from twinforest.native.bart.moves import Proposal, propose
 from twinforest.native.bart.rowsets import RowSets, add_and_sum, count_shared, divide, sum_shared
-from twinforest.native.bart.state import Chain, Model, Rows
+from twinforest.native.bart.state import Ensemble, Residuals, Rows
 from twinforest.native.bart.trees import LEAF, at, copy_with_gap
 from twinforest.native.jit.compiler import helper, inlined
 from twinforest.native.jit.lanes import LANES, sum_lanes
@@ -25,25 +25,25 @@ _EMPTY_LEAF_SCORE = -1e7
 
 
 @inlined
-def update_tree(model: Model, chain: Chain, number: int) -> None:
+def update_tree(ensemble: Ensemble, generator: Array, residuals: Residuals, number: int) -> None:
     """Node i of the tree has the row set `old + i`, and node i of the proposal `new + i`."""
-    room, scalars, sets = chain.trees.shape[1], chain.scalars[0], chain.sets
-    tree = chain.trees[number, : chain.sizes[number]]
+    room, scalars, sets = ensemble.trees.shape[1], ensemble.scalars[0], ensemble.sets
+    tree = ensemble.trees[number, : ensemble.sizes[number]]
     old = 2 * room * (number & 1)
     new = old + room
-    proposal = propose(chain.generator, model.prior, model.moves, tree, chain.proposed)
-    find_rows(model.rows, sets, tree, old)
-    proposed = chain.proposed[: proposal.size]
+    proposal = propose(generator, ensemble.prior, ensemble.moves, tree, ensemble.proposed)
+    find_rows(ensemble.rows, sets, tree, old)
+    proposed = ensemble.proposed[: proposal.size]
     changed = proposed[at(proposed, proposal.new_top).first : proposal.new_top + 1] if proposal.size else proposed
     first_changed = proposal.new_top + 1 - len(changed)
     replaced = tree[first_changed : proposal.old_top + 1]
     if proposal.size:
-        find_rows(model.rows, sets, proposed, new)
-        _weigh_leaves(model.rows, sets, changed, new + first_changed, replaced, old + first_changed)
+        find_rows(ensemble.rows, sets, proposed, new)
+        _weigh_proposed_leaves(residuals.weights, sets, changed, new + first_changed, replaced, old + first_changed)
 
     num_old = _list_leaves(sets, tree, old, 0)
     num_summed = _list_leaves(sets, changed, new + first_changed, num_old)
-    add_and_sum(sets, chain.residuals, model.rows.size, scalars.num_owed, num_summed, model.rows.weights)
+    add_and_sum(sets, residuals.values, ensemble.rows.size, scalars.num_owed, num_summed, residuals.weights)
     whole_total = scalars.total
     for node in range(len(tree)):
         here = at(tree, node)
@@ -54,13 +54,13 @@ def update_tree(model: Model, chain: Chain, number: int) -> None:
 
     if proposal.size:
         _total_leaves(sets, changed, num_old, scalars.shift, _sum_of_totals(replaced))
-        ratio = _likelihood_ratio(model, chain, replaced, changed, old + first_changed, squares)
-        if uniform(chain.generator) < proposal.ratio * ratio:
-            _accept(chain, number, proposal, replaced, old + first_changed, changed)
-            _draw_values(chain, chain.trees[number, : proposal.size], new, whole_total, squares)
+        ratio = _likelihood_ratio(ensemble, residuals, replaced, changed, old + first_changed, squares)
+        if uniform(generator) < proposal.ratio * ratio:
+            _accept(ensemble, number, proposal, replaced, old + first_changed, changed)
+            _draw_values(ensemble, generator, ensemble.trees[number, : proposal.size], new, whole_total, squares)
             return
     scalars.num_owed = 0
-    _draw_values(chain, tree, old, whole_total, squares)
+    _draw_values(ensemble, generator, tree, old, whole_total, squares)
 
 
 @inlined
@@ -75,7 +75,7 @@ def find_rows(rows: Rows, sets: RowSets, tree: Array, first_set: int) -> None:
 
 
 @inlined
-def _weigh_leaves(rows: Rows, sets: RowSets, changed: Array, new: int, replaced: Array, old: int) -> None:
+def _weigh_proposed_leaves(weights: Array, sets: RowSets, changed: Array, new: int, replaced: Array, old: int) -> None:
     """Give each proposed leaf its rows and weight, and as `total` what the present leaves fit in those rows."""
     for node in range(len(changed)):
         leaf = at(changed, node)
@@ -84,14 +84,14 @@ def _weigh_leaves(rows: Rows, sets: RowSets, changed: Array, new: int, replaced:
             for source in range(len(replaced)):
                 if at(replaced, source).rule == LEAF:
                     shared = count_shared(sets.words, new + node, old + source)
-                    share = sum_shared(sets, new + node, old + source, rows.weights) if len(rows.weights) else shared
+                    share = sum_shared(sets, new + node, old + source, weights) if len(weights) else shared
                     count, weight, total = count + shared, weight + share, total + share * at(replaced, source).value
             leaf.rows, leaf.weight, leaf.total = count, weight, total
 
 
 @inlined
 def _list_leaves(sets: RowSets, nodes: Array, first_set: int, count: int) -> int:
-    """List the leaves to be summed, which are all but node 0."""
+    """List the leaves whose residuals the next pass sums. Node 0 is left out, since its sum comes by subtraction."""
     for node in range(1, len(nodes)):
         sets.summed[np.uint64(count)] = first_set + node
         count += at(nodes, node).rule == LEAF
@@ -120,6 +120,7 @@ def _sum_of_totals(nodes: Array) -> float:
 
 @inlined
 def _squares_without(tree: Array, squares: float) -> float:
+    """The weighted sum of squares of the residuals from the other trees, given that of the residuals from all."""
     for node in range(len(tree)):
         leaf = at(tree, node)
         squares += leaf.value * (2 * leaf.total - leaf.weight * leaf.value) if leaf.rule == LEAF else 0.0
@@ -145,61 +146,66 @@ def _score(nodes: Array, scalars: Any) -> tuple[float, bool]:
 
 
 @inlined
-def _likelihood_ratio(model: Model, chain: Chain, replaced: Array, changed: Array, old: int, squares: float) -> float:
-    scalars = chain.scalars[0]
+def _likelihood_ratio(
+    ensemble: Ensemble, residuals: Residuals, replaced: Array, changed: Array, old: int, squares: float
+) -> float:
+    scalars = ensemble.scalars[0]
     old_score, old_is_empty = _score(replaced, scalars)
     new_score, new_is_empty = _score(changed, scalars)
     if old_is_empty or new_is_empty:
         # dbarts' score for an empty leaf is finite, so a very poor fit can lose to it.
         within_reach = squares / scalars.variance > -_EMPTY_LEAF_SCORE
-        misfit = _squares_in(model.rows, chain, replaced, old) / (2 * scalars.variance) if within_reach else 0.0
+        misfit = _squares_in(ensemble, residuals, replaced, old) / (2 * scalars.variance) if within_reach else 0.0
         old_score = _EMPTY_LEAF_SCORE if old_is_empty else old_score - misfit
         new_score = _EMPTY_LEAF_SCORE if new_is_empty else new_score - misfit
     return math.exp(new_score - old_score) if not new_score - old_score < -700 else 0.0
 
 
 @helper
-def _squares_in(rows: Rows, chain: Chain, nodes: Array, first_set: int) -> float:
+def _squares_in(ensemble: Ensemble, residuals: Residuals, nodes: Array, first_set: int) -> float:
     squares = 0.0
     for node in range(len(nodes)):
         if nodes[node].rule == LEAF:
-            for row in range(rows.size):
-                if (chain.sets.bytes[first_set + node, row >> 3] >> (row & 7)) & 1:
-                    residual = chain.residuals[row] + chain.scalars[0].shift + nodes[node].value
-                    squares += residual * residual * (rows.weights[row] if len(rows.weights) else 1.0)
+            for row in range(ensemble.rows.size):
+                if (ensemble.sets.bytes[first_set + node, row >> 3] >> (row & 7)) & 1:
+                    residual = residuals.values[row] + ensemble.scalars[0].shift + nodes[node].value
+                    squares += residual * residual * (residuals.weights[row] if len(residuals.weights) else 1.0)
     return squares
 
 
 @inlined
-def _accept(chain: Chain, number: int, proposal: Proposal, replaced: Array, old: int, changed: Array) -> None:
+def _accept(ensemble: Ensemble, number: int, proposal: Proposal, replaced: Array, old: int, changed: Array) -> None:
     """Level the replaced leaves to one value, from which the new ones then start."""
     level = at(replaced, 0).value
-    chain.scalars[0].num_owed = 0
+    ensemble.scalars[0].num_owed = 0
     for node in range(1, len(replaced)):
         if at(replaced, node).rule == LEAF:
-            _owe(chain, old + node, at(replaced, node).value - level)
+            _owe(ensemble, old + node, at(replaced, node).value - level)
     for node in range(len(changed)):
         at(changed, node).value = level
-    tree = chain.trees[number]
+    tree = ensemble.trees[number]
     for node in range(proposal.new_top + 1 - len(changed)):
-        at(chain.proposed, node).total = at(tree, node).total
+        at(ensemble.proposed, node).total = at(tree, node).total
     for node in range(proposal.new_top + 1, proposal.size):
-        at(chain.proposed, node).total = at(tree, node + proposal.old_top - proposal.new_top).total
-    chain.sizes[number] = copy_with_gap(chain.proposed, proposal.size, 0, 0, 0, tree)
+        at(ensemble.proposed, node).total = at(tree, node + proposal.old_top - proposal.new_top).total
+    ensemble.sizes[number] = copy_with_gap(ensemble.proposed, proposal.size, 0, 0, 0, tree)
 
 
 @inlined
-def _owe(chain: Chain, which: int, amount: float) -> None:
-    scalars = chain.scalars[0]
-    chain.sets.added[np.uint64(scalars.num_owed)] = which
-    chain.sets.amounts[np.uint64(scalars.num_owed)] = amount
+def _owe(ensemble: Ensemble, which: int, amount: float) -> None:
+    """Note that the next pass over the residuals must add this amount to the rows of this set."""
+    scalars = ensemble.scalars[0]
+    ensemble.sets.added[np.uint64(scalars.num_owed)] = which
+    ensemble.sets.amounts[np.uint64(scalars.num_owed)] = amount
     scalars.num_owed += 1
 
 
 @inlined
-def _draw_values(chain: Chain, tree: Array, first_set: int, total: float, squares: float) -> None:
-    """`total` and `squares` are of the residuals from the other trees."""
-    scalars = chain.scalars[0]
+def _draw_values(
+    ensemble: Ensemble, generator: Array, tree: Array, first_set: int, total: float, squares: float
+) -> None:
+    """Draw the leaves' values. `total` and `squares` are the weighted sums of the residuals from the other trees."""
+    scalars = ensemble.scalars[0]
     prior_weight = scalars.leaf_precision * scalars.variance
     shift = 0.0
     for node in range(len(tree)):
@@ -208,9 +214,9 @@ def _draw_values(chain: Chain, tree: Array, first_set: int, total: float, square
             inverse = 1 / (prior_weight + leaf.weight)
             value = 0.0
             if leaf.rows:
-                value = leaf.total * inverse + normal(chain.generator) * math.sqrt(scalars.variance * inverse)
+                value = leaf.total * inverse + normal(generator) * math.sqrt(scalars.variance * inverse)
             if node:
-                _owe(chain, first_set + node, leaf.value - value - shift)
+                _owe(ensemble, first_set + node, leaf.value - value - shift)
             else:
                 shift = leaf.value - value
             leaf.value = value

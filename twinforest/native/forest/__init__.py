@@ -1,4 +1,1 @@
-"""One grower for all of grf's forests. docs/internals.md maps the modules.
-
-A kind of forest is a labelling (`labels`), a split rule (`rules`) and a leaf summary (`summaries`).
-"""
+"""One grower for all forests. docs/internals.md maps the modules."""

@@ -11,7 +11,11 @@ from typing import Any
 from twinforest.core.typing import Array
 from twinforest.native.forest.candidates import draw_candidates
 from twinforest.native.forest.node import Node, slot_start
-from twinforest.native.forest.nursery import (
+from twinforest.native.forest.screening.bounds import bound_gains, surely_admits
+from twinforest.native.forest.splitting.search import Split, best_split
+from twinforest.native.forest.statistics import fewest_rows_to_split, gather_statistics, limit_children, relabel
+from twinforest.native.forest.tree import LEFT, TEST, THRESHOLD, RankColumn, partition
+from twinforest.native.forest.workspace import (
     END,
     FIRST_CANDIDATE,
     MIDDLE,
@@ -19,15 +23,11 @@ from twinforest.native.forest.nursery import (
     NODE_THRESHOLD,
     NUM_CANDIDATES,
     START,
+    GrowerWorkspace,
     Growth,
-    Nursery,
     copy_candidates,
-    plant,
+    start_tree,
 )
-from twinforest.native.forest.search import Split, best_split
-from twinforest.native.forest.statistics import fewest_rows_to_split, gather_statistics, label_rows, limit_children
-from twinforest.native.forest.survey.bounds import bound_gains, surely_admits
-from twinforest.native.forest.tree import LEFT, TEST, THRESHOLD, Column, partition
 from twinforest.native.jit.compiler import helper, inlined
 from twinforest.native.jit.lanes import LANES
 from twinforest.native.jit.memory import get, store
@@ -37,25 +37,25 @@ _NEVER = 2**62
 
 @helper
 def grow_splits(
-    generator: Array, growth: Growth, labelling: Any, rule: Any, rows: Array, nursery: Nursery, splits: Array
+    generator: Array, growth: Growth, relabeling: Any, rule: Any, rows: Array, workspace: GrowerWorkspace, splits: Array
 ) -> int:
     """Write the tree for these rows to `splits`, and return how many splits it has.
 
     Split s creates the nodes 2s + 1 and 2s + 2.
     """
-    plant(growth, rows, nursery)
-    nodes, smallest = nursery.nodes, max(2, growth.min_node_size + 1, fewest_rows_to_split(rule))
+    start_tree(growth, rows, workspace)
+    nodes, smallest = workspace.nodes, max(2, growth.min_node_size + 1, fewest_rows_to_split(rule))
     parent = num_splits = depth = 0
     while parent <= 2 * num_splits:
         child = first_child = 2 * num_splits + 1
         free = 0
         for node in range(parent, first_child):
-            free = _draw(generator, growth, nursery, node, smallest if depth < growth.max_depth else _NEVER, free)
+            free = _draw(generator, growth, workspace, node, smallest if depth < growth.max_depth else _NEVER, free)
         while parent < first_child or child <= 2 * num_splits:
             is_child = child <= 2 * num_splits
             if is_child:
-                _draw(generator, growth, nursery, child, smallest if depth + 1 < growth.max_depth else _NEVER, free)
-            _divide(growth, labelling, rule, nursery, nodes[child if is_child else parent])
+                _draw(generator, growth, workspace, child, smallest if depth + 1 < growth.max_depth else _NEVER, free)
+            _divide(growth, relabeling, rule, workspace, nodes[child if is_child else parent])
             if not is_child:
                 num_splits = _record(nodes, parent, splits, num_splits)
             parent, child = parent + 1 - is_child, child + is_child
@@ -66,9 +66,9 @@ def grow_splits(
 
 
 @inlined
-def _draw(generator: Array, growth: Growth, nursery: Nursery, number: int, smallest: int, free: int) -> int:
+def _draw(generator: Array, growth: Growth, workspace: GrowerWorkspace, number: int, smallest: int, free: int) -> int:
     """Put a node's candidates at the place `free`, and return the next. A node that is too small gets none."""
-    node, columns = nursery.nodes[number], nursery.candidates[free : free + len(growth.spans)]
+    node, columns = workspace.nodes[number], workspace.candidates[free : free + len(growth.spans)]
     may_split = node[END] - node[START] >= smallest
     count = draw_candidates(generator, growth.candidates, columns, may_split) * may_split
     store(columns, count, get(columns, 0))  # Unused lanes repeat a column, which is in the cache anyway.
@@ -77,32 +77,34 @@ def _draw(generator: Array, growth: Growth, nursery: Nursery, number: int, small
 
 
 @inlined
-def _divide(growth: Growth, labelling: Any, rule: Any, nursery: Nursery, node: Array) -> None:
+def _divide(growth: Growth, relabeling: Any, rule: Any, workspace: GrowerWorkspace, node: Array) -> None:
     node[MIDDLE] = node[START]
     if node[NUM_CANDIDATES]:
-        members = nursery.order[node[START] : node[END]]
-        columns = nursery.candidates[node[FIRST_CANDIDATE] : node[FIRST_CANDIDATE] + node[NUM_CANDIDATES]]
-        slots, spans = copy_candidates(growth, nursery, members, columns)
-        split = _choose_split(labelling, rule, nursery, members, slots, spans)
+        members = workspace.order[node[START] : node[END]]
+        columns = workspace.candidates[node[FIRST_CANDIDATE] : node[FIRST_CANDIDATE] + node[NUM_CANDIDATES]]
+        slots, spans = copy_candidates(growth, workspace, members, columns)
+        split = _choose_split(relabeling, rule, workspace, members, slots, spans)
         if split.gain:
-            missing_right, ranks = int(not split.missing_left), nursery.node.ranks
+            missing_right, ranks = int(not split.missing_left), workspace.node.ranks
             node[NODE_TEST], node[NODE_THRESHOLD] = 2 * get(columns, split.candidate) + missing_right, split.rank
-            column = Column(ranks, slot_start(ranks, get(slots, split.candidate)), LANES, False)
-            node[MIDDLE] += partition(members, column, missing_right, split.rank, nursery.spare)
+            column = RankColumn(ranks, slot_start(ranks, get(slots, split.candidate)), LANES, False)
+            node[MIDDLE] += partition(members, column, missing_right, split.rank, workspace.spare)
 
 
 @inlined
-def _choose_split(labelling: Any, rule: Any, nursery: Nursery, members: Array, slots: Array, spans: Array) -> Split:
-    statistics, totals = nursery.node.statistics[: len(members)], nursery.node.totals
-    gather_statistics(nursery.statistics, members, statistics, totals)
-    if not label_rows(labelling, statistics, totals):
+def _choose_split(
+    relabeling: Any, rule: Any, workspace: GrowerWorkspace, members: Array, slots: Array, spans: Array
+) -> Split:
+    statistics, totals = workspace.node.statistics[: len(members)], workspace.node.totals
+    gather_statistics(workspace.statistics, members, statistics, totals)
+    if not relabel(relabeling, statistics, totals):
         return Split(0.0, 0, 0, True)
     limits = limit_children(rule, statistics, totals)
-    node = Node(len(members), nursery.node.ranks, spans, statistics, totals, limits, nursery.node.dense_ranks)
-    favourite = bound_gains(rule, nursery.survey, node, slots)
-    if favourite.unrivalled and surely_admits(rule, node, get(slots, favourite.candidate), favourite):
-        return Split(favourite.least_gain, favourite.candidate, favourite.rank, True)
-    return best_split(rule, nursery.buckets, node, slots, nursery.survey.bounds, favourite.candidate)
+    node = Node(len(members), workspace.node.ranks, spans, statistics, totals, limits, workspace.node.dense_ranks)
+    best_candidate = bound_gains(rule, workspace.screening, node, slots)
+    if best_candidate.unrivalled and surely_admits(rule, node, get(slots, best_candidate.candidate), best_candidate):
+        return Split(best_candidate.least_gain, best_candidate.candidate, best_candidate.rank, True)
+    return best_split(rule, workspace.buckets, node, slots, workspace.screening.bounds, best_candidate.candidate)
 
 
 @inlined

@@ -12,13 +12,13 @@ from twinforest.native.jit.lanes import LANES, spread, where
 from twinforest.native.jit.memory import get, load, put, store
 
 LEAF_WEIGHT = 0
-"""Every summary starts with the leaf's mean weight. A leaf abstains when that is 0."""
+"""A leaf's first value is its rows' mean weight. If that is 0, the leaf is empty, and its tree does not count there."""
 _LEAST_WEIGHT = 1e-16
 _EMPTY = -(2**31)
 
 
-class Filling(NamedTuple):
-    """Working space."""
+class LeafWorkspace(NamedTuple):
+    """Workspace."""
 
     router: Router
     sizes: Array
@@ -29,8 +29,8 @@ class Filling(NamedTuple):
     """What takes each grown split's place in the pruned tree."""
 
 
-def new_filling(most_rows: int, num_rows: int, width: int) -> Filling:
-    return Filling(
+def new_leaf_workspace(most_rows: int, num_rows: int, width: int) -> LeafWorkspace:
+    return LeafWorkspace(
         router=new_router(most_rows, num_rows),
         sizes=np.zeros(most_rows, np.int32),
         sums=aligned_zeros((most_rows, width + -width % LANES)),
@@ -46,53 +46,56 @@ def fill_leaves(
     rows: Array,
     contributions: Array,
     prune: bool,
-    filling: Filling,
+    workspace: LeafWorkspace,
     leaves: Array,
 ) -> int:
     """Write each leaf's mean of `contributions` to `leaves`. Prune `splits` in place; return how many stay.
 
     Both matrices are taken in lanes, so eight places must follow them.
     """
-    route_rows(splits, ranks, rows, filling.router)
-    _sum_leaves(contributions, rows, filling)
-    width, padded_width, num_leaves = leaves.shape[1], filling.sums.shape[1], 0
+    route_rows(splits, ranks, rows, workspace.router)
+    _sum_leaves(contributions, rows, workspace)
+    width, padded_width, num_leaves = leaves.shape[1], workspace.sums.shape[1], 0
     for leaf in range(len(splits) + 1):
-        size, votes = get(filling.sizes, leaf), get(filling.sums, leaf * padded_width + LEAF_WEIGHT) > _LEAST_WEIGHT
+        size, is_filled = (
+            get(workspace.sizes, leaf),
+            get(workspace.sums, leaf * padded_width + LEAF_WEIGHT) > _LEAST_WEIGHT,
+        )
         for block in range(0, width, LANES):
-            means = load(filling.sums, leaf * padded_width + block) / size
-            store(leaves, num_leaves * width + block, where(spread(votes), means, 0))
-            store(filling.sums, leaf * padded_width + block, 0.0)
+            means = load(workspace.sums, leaf * padded_width + block) / size
+            store(leaves, num_leaves * width + block, where(spread(is_filled), means, 0))
+            store(workspace.sums, leaf * padded_width + block, 0.0)
         kept = (size > 0) | (not prune)
-        put(filling.sizes, leaf, 0)
-        put(filling.leaf_links, leaf, ~num_leaves if kept else _EMPTY)
+        put(workspace.sizes, leaf, 0)
+        put(workspace.leaf_links, leaf, ~num_leaves if kept else _EMPTY)
         num_leaves += kept
     if num_leaves <= len(splits):
-        _prune(splits, filling, num_leaves - 1)
+        _prune(splits, workspace, num_leaves - 1)
     return num_leaves - 1
 
 
 @inlined
-def _sum_leaves(contributions: Array, rows: Array, filling: Filling) -> None:
-    width, padded_width = contributions.shape[1], filling.sums.shape[1]
+def _sum_leaves(contributions: Array, rows: Array, workspace: LeafWorkspace) -> None:
+    width, padded_width = contributions.shape[1], workspace.sums.shape[1]
     for block in range(0, width, LANES):
         for place in range(len(rows)):
             row = get(rows, place)
-            leaf = get(filling.router.reached, row)
+            leaf = get(workspace.router.reached, row)
             total = leaf * padded_width + block
-            store(filling.sums, total, load(filling.sums, total) + load(contributions, row * width + block))
-            put(filling.sizes, leaf, get(filling.sizes, leaf) + (block == 0))
+            store(workspace.sums, total, load(workspace.sums, total) + load(contributions, row * width + block))
+            put(workspace.sizes, leaf, get(workspace.sizes, leaf) + (block == 0))
 
 
 @inlined
-def _prune(splits: Array, filling: Filling, num_kept: int) -> None:
+def _prune(splits: Array, workspace: LeafWorkspace, num_kept: int) -> None:
     """Working upward, replace a split that has an empty side by its other side."""
     number = num_kept
     for split in range(len(splits) - 1, -1, -1):
-        left, right = _link(splits[split, LEFT], filling), _link(splits[split, RIGHT], filling)
+        left, right = _link(splits[split, LEFT], workspace), _link(splits[split, RIGHT], workspace)
         splits[split, LEFT], splits[split, RIGHT] = left, right
         kept = min(left, right) != _EMPTY
         number -= kept
-        filling.split_links[split] = number if kept else max(left, right)
+        workspace.split_links[split] = number if kept else max(left, right)
     for split in range(len(splits)):
         kept = min(splits[split, LEFT], splits[split, RIGHT]) != _EMPTY
         for field in (TEST, THRESHOLD, LEFT, RIGHT):
@@ -101,5 +104,5 @@ def _prune(splits: Array, filling: Filling, num_kept: int) -> None:
 
 
 @inlined
-def _link(child: int, filling: Filling) -> int:
-    return filling.split_links[child] if child >= 0 else filling.leaf_links[~child]
+def _link(child: int, workspace: LeafWorkspace) -> int:
+    return workspace.split_links[child] if child >= 0 else workspace.leaf_links[~child]

@@ -20,7 +20,7 @@ _ROWS_PER_TASK = 500_000
 
 
 class Members(NamedTuple):
-    """Leaf after leaf, in the order of `Trees.leaves`, ending with the empty leaf of the trees that abstain."""
+    """Leaf after leaf, in the order of `Trees.leaves`, ending with the empty leaf of the trees that do not count."""
 
     rows: Array
     starts: Array
@@ -74,7 +74,7 @@ def _redraw(
         if tree % plan.trees_per_group == 0:
             seed_generator(generator, trees.origins[tree, 0])
             draw_group_units(generator, subsample)
-        skip_words(generator, trees.origins[tree, 1] - words_drawn(generator))
+        skip_words(generator, max(0, trees.origins[tree, 1] - words_drawn(generator)))  # A file could have any count.
         num_growing, num_rows = draw_tree_rows(generator, plan, subsample)
         estimating = subsample.rows[num_growing if num_rows > num_growing else 0 : num_rows]
         splits = trees.splits[trees.starts[tree] : trees.starts[tree + 1]]
@@ -92,7 +92,7 @@ def _redraw(
 
 
 def point_weights(members: Members, reached: Array, num_rows: int) -> PointWeights:
-    """`reached` is points × trees. A point with no vote has no rows."""
+    """`reached` is points × trees. A point for which no tree counts has no rows."""
     sizes = members.starts[1:][reached] - members.starts[reached]
     room = int(np.minimum(sizes.sum(axis=1), num_rows).sum()) + 1
     found = PointWeights(np.empty(room, np.uint32), np.empty(room), np.zeros(len(reached) + 1, np.int64))
@@ -101,15 +101,15 @@ def point_weights(members: Members, reached: Array, num_rows: int) -> PointWeigh
 
 
 @kernel
-def _add_weights(members: Members, reached: Array, dense: Array, voting: Array, found: PointWeights) -> None:
+def _add_weights(members: Members, reached: Array, dense: Array, filled: Array, found: PointWeights) -> None:
     end = 0
     for point in range(len(reached)):
-        start, num_voting = end, 0
-        # The trees that abstain are sifted out first, without a branch, since out of bag they come at random.
+        start, num_filled = end, 0
+        # The empty leaves are sifted out first, without a branch, since out of bag they come at random.
         for leaf in reached[point]:
-            put(voting, num_voting, leaf)
-            num_voting += get(members.starts, leaf + 1) > get(members.starts, leaf)
-        for leaf in voting[:num_voting]:
+            put(filled, num_filled, leaf)
+            num_filled += get(members.starts, leaf + 1) > get(members.starts, leaf)
+        for leaf in filled[:num_filled]:
             first, last = get(members.starts, leaf), get(members.starts, leaf + 1)
             share = 1 / (last - first)
             for member in range(first, last):

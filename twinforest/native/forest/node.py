@@ -28,7 +28,7 @@ class Node(NamedTuple):
     totals: Array
     limits: NodeLimits
     dense_ranks: Array
-    """In the column being searched."""
+    """The rows' ranks in the column being searched, renumbered without gaps."""
 
 
 @inlined

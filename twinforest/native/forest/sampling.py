@@ -30,7 +30,7 @@ class SamplingPlan(NamedTuple):
 
 
 class Subsample(NamedTuple):
-    """Working space. After `draw_tree_rows`, `rows` holds the growing rows, then the estimation rows."""
+    """Workspace. After `draw_tree_rows`, `rows` holds the growing rows, then the estimation rows."""
 
     group_units: Array
     tree_units: Array

@@ -1,7 +1,7 @@
-"""The per-row statistics that a split search sums, and the steps that a kind of forest must supply.
+"""The per-row statistics that a split search sums, and the steps that relabeling and splitting rules supply.
 
 Statistics are a matrix whose width is a multiple of eight. The search adds whole rows of it, so it needs
-to know only the four columns named here; a labelling and a rule agree on the rest.
+to know only the four columns named here; a relabeling strategy and a splitting rule agree on the rest.
 """
 
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ LABEL = 2
 MARKED = 3
 """1 for rows of a kind that each child must hold enough of, else 0."""
 FIRST_FREE = 4
+"""The columns from here on are for a forest's own use."""
 
 
 class NodeLimits(NamedTuple):
@@ -39,14 +40,14 @@ def new_statistics(num_rows: int, weights: Array | None, num_columns: int = LANE
 
 
 @strategy
-def label_rows(labelling: Any, statistics: Array, totals: Array) -> bool:
+def relabel(relabeling: Any, statistics: Array, totals: Array) -> bool:
     """Write the labels of a node's rows and update their totals. Return False to make the node a leaf."""
     raise NotImplementedError
 
 
 @strategy
 def fewest_rows_to_split(rule: Any) -> int:
-    """Smaller nodes have no admissible split, so they are not even labelled."""
+    """Smaller nodes have no admissible split, so they are not even relabeled."""
     raise NotImplementedError
 
 

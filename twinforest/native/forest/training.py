@@ -1,191 +1,121 @@
-"""Growing a whole forest: groups of trees, each from its own seed, on several threads."""
+"""Growing a whole forest, grf's or Wager and Athey's: groups of trees, each from its own seed, in parallel."""
 
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
-from twinforest.core.forest.options import ForestOptions
-from twinforest.core.forest.request import ForestRequest
-from twinforest.core.machine import cluster, require_memory
-from twinforest.core.messages import counted
+from twinforest.core.machine import Resources
 from twinforest.core.typing import Array
-from twinforest.core.weighting import Weighted, observation_weights
-from twinforest.native.forest.candidates import plan_candidates
 from twinforest.native.forest.grower import grow_splits
-from twinforest.native.forest.leaves import Filling, fill_leaves, new_filling
-from twinforest.native.forest.nursery import Growth, Nursery, new_nursery
-from twinforest.native.forest.ranks import RankedCovariates
-from twinforest.native.forest.sampling import (
-    SamplingPlan,
-    Subsample,
-    draw_group_units,
-    draw_tree_rows,
-    mark_in_bag,
-    new_subsample,
-    plan_sampling,
-)
-from twinforest.native.forest.summaries.base import Summary
 from twinforest.native.forest.tree import SPLIT_FIELDS
 from twinforest.native.forest.trees import Trees, join_trees
-from twinforest.native.jit.compiler import kernel
+from twinforest.native.forest.workspace import GrowerWorkspace, Growth, new_grower_workspace
+from twinforest.native.jit.compiler import kernel, strategy
 from twinforest.native.jit.lanes import LANES
 from twinforest.native.parallel import per_thread, run_on_cluster, run_tasks, split_evenly
-from twinforest.native.random.mt64 import new_generator, seed_generator, words_drawn
+from twinforest.native.random.mt64 import new_generator
 
 # A task of this many rows × candidates × trees takes some tens of milliseconds.
 _WORK_PER_TASK = 500_000
+_TASKS_PER_REMOTE_TASK = 20
+
+
+@strategy
+def draw_rows(procedure: Any, generator: Array, first_seed: int, trees: Trees, tree: int) -> tuple[Array, Array]:
+    """Seed the generator if need be, and mark the tree's rows in `trees.in_bag`.
+
+    Return the rows that it grows on, and those that fill its leaves.
+    """
+    raise NotImplementedError
+
+
+@strategy
+def finish_tree(
+    procedure: Any, workspace: GrowerWorkspace, growing: Array, estimating: Array, trees: Trees, tree: int, grown: int
+) -> int:
+    """Fill the leaves of a tree that has `grown` splits, and prune it in place. Return how many splits stay."""
+    raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class TrainingRows:
-    covariates: RankedCovariates
-    weights: Array | None
-    clusters: Array | None
-
-    @classmethod
-    def of(cls, request: ForestRequest) -> Self:
-        sample = request.sample
-        return cls(RankedCovariates.of(sample.X, request.options.num_threads), sample.weights, sample.clusters)
-
-    def __len__(self) -> int:
-        return len(self.covariates.ranks)
-
-    @property
-    def num_rows(self) -> int:
-        return len(self)
-
-    @property
-    def num_units(self) -> int:
-        return len(self) if self.clusters is None else int(self.clusters.max()) + 1
-
-    def weighted(self, options: ForestOptions, rows: Any) -> Weighted:
-        """How these rows count in an average."""
-        weights = observation_weights(len(self), self.weights, self.clusters, options.equalize_cluster_weights)
-        return Weighted(weights[rows], None if self.clusters is None else self.clusters[rows])
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """A kind of forest, applied to one data set."""
-
-    labelling: Any
-    rule: Any
-    statistics: Array
-    summary: Summary
-    weights: Array
-    num_responses: int
-    """How many columns grf's training matrix has besides covariates and weights."""
-
-
-class _Job(NamedTuple):
+class TrainingJob:
     growth: Growth
-    sampling: SamplingPlan
-    contributions: Array
-    prune: bool
+    relabeling: Any
+    rule: Any
+    new_procedure: Callable[[], Any]
+    """Makes, for each thread, the NamedTuple that implements `draw_rows` and `finish_tree`. It must be picklable."""
+    seed: int
+    num_groups: int
+    trees_per_group: int
+    num_rows: int
+    most_growing_rows: int
+    leaf_width: int
+    has_cuts: bool = False
 
 
-class _Workspace(NamedTuple):
-    generator: Array
-    subsample: Subsample
-    nursery: Nursery
-    filling: Filling
-
-
-def train(rows: TrainingRows, recipe: Recipe, options: ForestOptions, description: str) -> Trees:
-    ranks = rows.covariates.ranks
-    sampling = plan_sampling(options, len(rows), rows.clusters)
-    contributions = np.pad(recipe.summary.contributions(recipe.weights), ((0, LANES), (0, 0)))
-    _check_memory(len(rows), contributions.shape[1], options)
-    candidates = plan_candidates(options.mtry, ranks.shape[1], recipe.num_responses + (rows.weights is not None))
-    growth = Growth(ranks, rows.covariates.spans, recipe.statistics, candidates, options.min_node_size)
-    job = _Job(growth, sampling, contributions, options.honesty_prune_leaves)
-    work_per_group = sampling.most_growing_rows * (min(options.mtry, ranks.shape[1]) + 5) * options.ci_group_size
-    groups_per_task, order = _WORK_PER_TASK // work_per_group, (job, recipe.labelling, recipe.rule, options.seed)
-    if (client := cluster.get()) is not None:
-        return join_trees(
-            run_on_cluster(client, _grow_remotely, order, options.num_groups, 20 * groups_per_task, description)
-        )
-    grow = _grower(*order)
+def grow_trees(job: TrainingJob, resources: Resources, description: str) -> Trees:
+    num_columns = len(job.growth.spans)
+    num_candidates = min(job.growth.candidates.how_many.mean or num_columns, num_columns)
+    task_size = int(_WORK_PER_TASK // (job.most_growing_rows * (num_candidates + 5) * job.trees_per_group))
+    if resources.client is not None:
+        largest = _TASKS_PER_REMOTE_TASK * task_size
+        return join_trees(run_on_cluster(resources.client, _grow_remotely, job, job.num_groups, largest, description))
+    grow = _grower(job)
     grow(range(0))  # This compiles the kernel on this thread, where Ctrl-C can interrupt the compiler.
-    tasks = split_evenly(options.num_groups, groups_per_task, options.num_threads)
-    return join_trees(run_tasks(grow, tasks, options.num_threads, description))
+    tasks = split_evenly(job.num_groups, task_size, resources.num_threads)
+    return join_trees(run_tasks(grow, tasks, resources.num_threads, description))
 
 
-def _grower(job: _Job, labelling: Any, rule: Any, seed: int) -> Callable[[range], Trees]:
-    steps = per_thread(lambda: copy.deepcopy((labelling, rule)))  # They may hold working space.
-    workspace = per_thread(lambda: _new_workspace(job))
+def _grower(job: TrainingJob) -> Callable[[range], Trees]:
+    @per_thread
+    def own_parts() -> tuple[Any, ...]:
+        relabeling, rule = copy.deepcopy((job.relabeling, job.rule))  # They may hold workspace, even a shared one.
+        workspace = new_grower_workspace(job.growth, job.most_growing_rows)
+        return job.new_procedure(), relabeling, rule, new_generator(), workspace
 
     def grow(groups: range) -> Trees:
-        trees = _room_for_trees(job, len(groups) * job.sampling.trees_per_group)
-        _grow_groups(job, *steps(), seed + groups.start, workspace(), trees)
+        trees = _room_for_trees(job, len(groups) * job.trees_per_group)
+        _grow_groups(job.growth, job.seed + groups.start, trees, *own_parts())
         used = trees.starts[-1]
-        return trees._replace(splits=trees.splits[:used].copy(), leaves=trees.leaves[: used + trees.num_trees].copy())
+        splits, leaves, cuts = trees.splits[:used], trees.leaves[: used + trees.num_trees], trees.cuts[:used]
+        return trees._replace(splits=splits.copy(), leaves=leaves.copy(), cuts=cuts.copy())
 
     return grow
 
 
-def _grow_remotely(order: tuple[Any, ...], groups: range) -> Trees:
+def _grow_remotely(job: TrainingJob, groups: range) -> Trees:
     # Arrays can arrive read-only, for which the kernel would be compiled again.
-    return _grower(*copy.deepcopy(order))(groups)
+    return _grower(copy.deepcopy(job))(groups)
 
 
-def _check_memory(num_rows: int, width: int, options: ForestOptions) -> None:
-    growing_rows = num_rows * options.sample_fraction * (options.honesty_fraction if options.honesty else 1)
-    bytes_per_leaf = 4 * SPLIT_FIELDS + 8 * width
-    per_tree = (1 + growing_rows / (4 * max(1, options.min_node_size))) * bytes_per_leaf + num_rows / 8
-    require_memory(
-        2 * options.trees_grown * per_tree,  # Joining the tasks' trees briefly holds them twice.
-        f"A forest of {counted(options.trees_grown, 'tree')} on {counted(num_rows)}",
-        "Lower num_trees or sample_fraction, or raise min_node_size.",
-    )
-
-
-def _new_workspace(job: _Job) -> _Workspace:
-    return _Workspace(
-        new_generator(),
-        new_subsample(job.sampling),
-        new_nursery(job.growth, job.sampling.most_growing_rows),
-        new_filling(job.sampling.most_rows, len(job.growth.ranks), job.contributions.shape[1]),
-    )
-
-
-def _room_for_trees(job: _Job, num_trees: int) -> Trees:
-    most_leaves = num_trees * job.sampling.most_growing_rows
+def _room_for_trees(job: TrainingJob, num_trees: int) -> Trees:
+    most_leaves = num_trees * job.most_growing_rows
     return Trees(
-        np.empty((most_leaves, SPLIT_FIELDS), np.int32),
-        np.empty((most_leaves + LANES, job.contributions.shape[1])),
-        np.zeros(num_trees + 1, np.int64),
-        np.zeros((num_trees, -(-len(job.growth.ranks) // 8)), np.uint8),
-        np.empty((num_trees, 2), np.int64),
+        splits=np.empty((most_leaves, SPLIT_FIELDS), np.int32),
+        leaves=np.empty((most_leaves + LANES, job.leaf_width)),
+        starts=np.zeros(num_trees + 1, np.int64),
+        in_bag=np.zeros((num_trees, -(-job.num_rows // 8)), np.uint8),
+        origins=np.zeros((num_trees, 2), np.int64),
+        cuts=np.empty(most_leaves * job.has_cuts),
     )
 
 
 @kernel
-def _grow_groups(job: _Job, labelling: Any, rule: Any, first_seed: int, workspace: _Workspace, trees: Trees) -> None:
-    generator, subsample = workspace.generator, workspace.subsample
+def _grow_groups(
+    growth: Growth,
+    first_seed: int,
+    trees: Trees,
+    procedure: Any,
+    relabeling: Any,
+    rule: Any,
+    generator: Array,
+    workspace: GrowerWorkspace,
+) -> None:
     for tree in range(len(trees.in_bag)):
-        group, place_in_group = divmod(tree, job.sampling.trees_per_group)
-        if place_in_group == 0:
-            seed_generator(generator, (first_seed + group) & 0xFFFFFFFF)
-            draw_group_units(generator, subsample)
-        trees.origins[tree, 0], trees.origins[tree, 1] = (first_seed + group) & 0xFFFFFFFF, words_drawn(generator)
-        num_growing, num_rows = draw_tree_rows(generator, job.sampling, subsample)
-        mark_in_bag(job.sampling, subsample, trees.in_bag[tree])
-
+        growing, estimating = draw_rows(procedure, generator, first_seed, trees, tree)
         start = trees.starts[tree]
-        growing = subsample.rows[:num_growing]
-        grown = grow_splits(generator, job.growth, labelling, rule, growing, workspace.nursery, trees.splits[start:])
-        # Without honesty, or with too few clusters to divide, the growing rows also estimate.
-        estimating = subsample.rows[num_growing:num_rows] if num_rows > num_growing else growing
-        trees.starts[tree + 1] = start + fill_leaves(
-            trees.splits[start : start + grown],
-            job.growth.ranks,
-            estimating,
-            job.contributions,
-            job.prune,
-            workspace.filling,
-            trees.leaves[start + tree :],
-        )
+        grown = grow_splits(generator, growth, relabeling, rule, growing, workspace, trees.splits[start:])
+        trees.starts[tree + 1] = start + finish_tree(procedure, workspace, growing, estimating, trees, tree, grown)

@@ -28,7 +28,7 @@ _CHOSEN_FIRST = np.argsort(~np.arange(2**LANES)[:, None] >> np.arange(LANES) & 1
 )
 
 
-class Column(NamedTuple):
+class RankColumn(NamedTuple):
     """Ranks at even steps through an array."""
 
     ranks: Array
@@ -39,7 +39,7 @@ class Column(NamedTuple):
 
 
 class Router(NamedTuple):
-    """Working space. The caller finds each row's leaf in `reached`."""
+    """Workspace. The caller finds each row's leaf in `reached`."""
 
     rows: Array
     spare: Array
@@ -67,7 +67,7 @@ def goes_right(rank: int, threshold: int, missing_right: int) -> bool:
 
 
 @inlined
-def partition(rows: Array, column: Column, missing_right: int, threshold: int, spare: Array) -> int:
+def partition(rows: Array, column: RankColumn, missing_right: int, threshold: int, spare: Array) -> int:
     """Move the rows that go left to the front, keeping the order on both sides, and return their number.
 
     Rows move eight at a time, without a branch on their side. Any eight row numbers must follow the list.
@@ -100,7 +100,7 @@ def route_rows(splits: Array, ranks: Array, rows: Array, router: Router) -> None
     while True:
         while link >= 0 and end - start > _FEW_ROWS:
             test, threshold = get(splits, SPLIT_FIELDS * link + TEST), get(splits, SPLIT_FIELDS * link + THRESHOLD)
-            column = Column(ranks, test >> 1, ranks.shape[1], True)
+            column = RankColumn(ranks, test >> 1, ranks.shape[1], True)
             middle = start + partition(router.rows[start:end], column, test & 1, threshold, router.spare)
             put(router.waiting, 2 * num_waiting, get(splits, SPLIT_FIELDS * link + RIGHT))
             put(router.waiting, 2 * num_waiting + 1, end)

@@ -1,7 +1,7 @@
 """A grown forest, as plain arrays."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +15,14 @@ class Trees(NamedTuple):
 
     splits: Array
     leaves: Array
-    """leaves × summary: tree t's begin at `starts[t] + t`."""
+    """leaves × moments: tree t's begin at `starts[t] + t`."""
     starts: Array
     in_bag: Array
     """trees × rows, as bits, lowest first."""
     origins: Array
     """trees × 2: the seed of the tree's group, and how many words its generator had given before the tree."""
+    cuts: Array
+    """Each split's threshold as a value. This is empty for grf's forests, whose thresholds are training values."""
 
     @property
     def num_trees(self) -> int:
@@ -28,7 +30,7 @@ class Trees(NamedTuple):
 
 
 def join_trees(parts: Sequence[Trees]) -> Trees:
-    """The leaves end in rows of zeros: a leaf for trees that abstain, and room to read eight lanes."""
+    """The leaves end in rows of zeros: a leaf for trees that do not count, and room to read eight lanes."""
     starts = np.cumsum(np.concatenate([[0], *(np.diff(part.starts) for part in parts)]))
     leaves = [part.leaves[: part.starts[-1] + part.num_trees] for part in parts]
     return Trees(
@@ -37,10 +39,11 @@ def join_trees(parts: Sequence[Trees]) -> Trees:
         starts,
         np.concatenate([part.in_bag for part in parts]),
         np.concatenate([part.origins for part in parts]),
+        np.concatenate([part.cuts for part in parts]),
     )
 
 
-def split_frequencies(trees: Any, num_columns: int, max_depth: int) -> Array:
+def split_frequencies(trees: Trees, num_columns: int, max_depth: int) -> Array:
     counts = np.zeros((max_depth, num_columns), np.int64)
     tree_starts = trees.starts[:-1][np.diff(trees.starts) > 0]
     level = np.zeros_like(tree_starts)

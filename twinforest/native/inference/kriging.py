@@ -12,8 +12,8 @@ _SHORTEST_RANGE = 1e-10
 
 
 def smooth(points: Array, values: Array, noise: float, new_points: Array) -> Array:
-    centre, unit = values.mean(), values.std(ddof=1)
-    values, noise = (values - centre) / unit, noise / unit**2
+    centre, scale = values.mean(), values.std(ddof=1)
+    values, noise = (values - centre) / scale, noise / scale**2
     gaps = _gaps(points, points)
 
     def solve(parameters: Array) -> tuple[Array, Array, float, Array, float]:
@@ -37,7 +37,7 @@ def smooth(points: Array, values: Array, noise: float, new_points: Array) -> Arr
     start = min(starts, key=lambda parameters: loss(parameters)[0])
     parameters = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     _, _, mean, pulls, _ = solve(parameters)
-    return centre + unit * (mean + parameters[-1] * _correlation(_gaps(new_points, points) / parameters[:-1]) @ pulls)
+    return centre + scale * (mean + parameters[-1] * _correlation(_gaps(new_points, points) / parameters[:-1]) @ pulls)
 
 
 def _gaps(first: Array, second: Array) -> Array:

@@ -1,42 +1,21 @@
 """The rank-weighted average treatment effect, with a half-sample bootstrap on R's random stream."""
 
-from typing import Any
-
 import numpy as np
 
-from twinforest.core import settings
 from twinforest.core.progress import Progress
-from twinforest.core.ranking import RankAverage, RankingRequest, check_given_scores, check_ranking
-from twinforest.core.typing import Array, Table, Vector
+from twinforest.core.ranking import RankedEffects, RankingRequest
+from twinforest.core.typing import Array
+from twinforest.core.weighting import Weighted
 from twinforest.native.inference.averages import few_cluster_degrees
 from twinforest.native.random.r_random import RRandom
 
 
-def rank_average_treatment_effect(
-    scores: Vector,
-    priorities: Table,
-    *,
-    target: str = "AUTOC",
-    q: Any = None,
-    R: int = 200,
-    sample_weight: Vector | None = None,
-    clusters: Vector | None = None,
-    seed: Any = None,
-    level: float = 0.95,
-    match_r: bool = False,
-) -> RankAverage:
-    """From given doubly robust scores, as `grf::rank_average_treatment_effect.fit`."""
-    sample, frame = check_given_scores(scores, priorities, sample_weight, clusters)
-    request = check_ranking(frame, target, q, R, seed, level, settings.flag("match_r", match_r))
-    weights = np.ones(sample.num_rows) if sample.weights is None else sample.weights
-    units = np.arange(sample.num_rows) if sample.clusters is None else sample.clusters
-    found = ranked_effects(sample.X[:, 0], request.priorities, weights, units, request)
-    return request.result(*found, few_cluster_degrees(sample.weighted, match_r))
-
-
 def ranked_effects(
-    scores: Array, priorities: Array, weights: Array, units: Array, request: RankingRequest
-) -> tuple[Array, Array]:
+    scores: Array, rows: Weighted, units: Array, request: RankingRequest, match_r: bool
+) -> RankedEffects:
+    """`units` labels what the half-samples draw: each row's cluster, or else its position in the fit."""
+    kept = rows.weights > 0
+    scores, priorities, weights, units = scores[kept], request.priorities[kept], rows.weights[kept], units[kept]
     # R takes numbers that agree to 15 digits as tied.
     ranks = [np.unique(np.char.mod("%.15g", rule).astype(float), return_inverse=True)[1] for rule in priorities.T]
 
@@ -53,7 +32,8 @@ def ranked_effects(
             shifts = np.repeat(ends[drawn] - np.cumsum(sizes[drawn]), sizes[drawn])
             replicates.append(statistics(by_unit[np.arange(len(shifts)) + shifts]))
             progress.advance()
-    return statistics(np.arange(len(scores))), np.std(replicates, axis=0, ddof=1)
+    std_errors = np.std(replicates, axis=0, ddof=1)
+    return RankedEffects(statistics(np.arange(len(scores))), std_errors, few_cluster_degrees(rows, match_r))
 
 
 def _effect_and_curve(scores: Array, ranks: Array, weights: Array, request: RankingRequest) -> Array:

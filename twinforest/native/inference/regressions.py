@@ -4,27 +4,26 @@ import numpy as np
 from scipy import special
 
 from twinforest.core.departures import Departure
+from twinforest.core.results import Coefficients
 from twinforest.core.typing import Array
 from twinforest.core.weighting import Weighted
 from twinforest.native.inference.averages import few_cluster_degrees
 from twinforest.native.inference.least_squares import independent_columns, robust_fit
 
-Departures = tuple[Departure, ...]
-
 
 def projection(
     rows: Weighted, scores: Array, terms: Array, vcov_type: str, match_r: bool
-) -> tuple[Array, list[int], Departures]:
+) -> tuple[Coefficients, list[int]]:
     """The table, and which of the terms it has after the intercept."""
     design = np.column_stack([np.ones(len(scores)), terms])
     kept, _ = independent_columns(np.column_stack([design, np.ones(len(scores))]) * np.sqrt(rows.weights)[:, None])
-    table, departures = _tested(rows, design[:, kept], scores, vcov_type, match_r, one_sided=False)
-    return table, [column - 1 for column in kept[1:]], departures
+    found = _tested(rows, design[:, kept], scores, vcov_type, match_r, one_sided=False)
+    return found, [column - 1 for column in kept[1:]]
 
 
 def calibration(
     rows: Weighted, target: Array, estimates: Array, exposure: Array, vcov_type: str, match_r: bool
-) -> tuple[Array, Departures]:
+) -> Coefficients:
     mean = np.average(estimates, weights=rows.weights)
     return _tested(
         rows,
@@ -38,7 +37,7 @@ def calibration(
 
 def _tested(
     rows: Weighted, design: Array, response: Array, vcov_type: str, match_r: bool, one_sided: bool
-) -> tuple[Array, Departures]:
+) -> Coefficients:
     """Estimates, standard errors, t and p. As in grf, the degrees of freedom count rows, unless clusters are few."""
     few = few_cluster_degrees(rows, match_r)
     kept = (rows.weights > 0) | match_r
@@ -51,4 +50,4 @@ def _tested(
         t, degrees = estimates / std_errors, few or np.count_nonzero(rows.weights) - design.shape[1]
     p = special.stdtr(degrees, -t) if one_sided else 2 * special.stdtr(degrees, -np.abs(t))
     applied = {Departure.ZERO_WEIGHTS: not kept.all(), Departure.FEW_CLUSTERS: few is not None}
-    return np.column_stack([estimates, std_errors, t, p]), tuple(name for name in applied if applied[name])
+    return Coefficients(np.column_stack([estimates, std_errors, t, p]), tuple(filter(applied.get, applied)))

@@ -1,1 +1,1 @@
-"""Everything that depends on numba's private features: options, the cache, strategies and vector types."""
+"""Everything that depends on numba's private features: options, the cache, checks, strategies and vector types."""

@@ -1,48 +1,26 @@
-"""The decorators that all kernels use, and their disk cache.
+"""The decorators that all kernels use.
 
 Kernels never allocate: callers pass every array. That lets them run without reference counting, which
 would otherwise cost more than the arithmetic in small nodes.
 """
 
-import contextlib
 import copy
 import functools
-import hashlib
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
-import filelock
 import numba
-from numba.core import event
-from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.extending import overload
 
-from twinforest.core.cache import cache_folder
+from twinforest.native.jit.cache import KernelCache
+from twinforest.native.jit.checking import CHECKED
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_NATIVE = Path(__file__).parent.parent
-_SHARED_FOLDERS = ("jit", "random")
 # The numpy error model lets division by zero give inf and NaN, as in R's packages.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-
-
-class _SharedCache(FunctionCache):
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """numba would first import all that it can compile, which kernels without its runtime do not need."""
-        with contextlib.suppress(OSError):
-            return self._load_overload(signature, context)
-        return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        """Without a lock, two processes that save different versions of a kernel can give both one file name."""
-        # A cache that cannot be written, as on a full disk, only costs the next process a compilation.
-        with contextlib.suppress(OSError), filelock.FileLock(Path(self.cache_path, "lock")):
-            super().save_overload(signature, compiled)
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "boundscheck": CHECKED}
 
 
 class _LibraryForLinking(JITCodeLibrary):
@@ -69,14 +47,7 @@ _HELPER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": _He
 def kernel(function: Function) -> Function:
     """Compile an entry point: callable from Python, run without the GIL, and cached on disk."""
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    previous = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_cache_folder_of(function.__module__.split(".")[2]))
-    try:
-        compiled._cache = _SharedCache(function)
-    except RuntimeError:
-        pass  # No folder is writable, so each process compiles for itself.
-    finally:
-        numba.config.CACHE_DIR = previous
+    compiled._cache = KernelCache(function)
     return compiled
 
 
@@ -116,33 +87,3 @@ def implements(declaration: Callable[..., Any], chooser: type) -> Callable[[Func
 
 
 _IMPLEMENTATIONS: dict[Callable[..., Any], dict[type, Callable[..., Any]]] = {}
-
-
-@functools.cache
-def _cache_folder_of(subpackage: str) -> Path:
-    """numba notices edits only in a kernel's own file, so the folder is named for all that it can call."""
-    digest = hashlib.sha256()
-    for folder in (*_SHARED_FOLDERS, subpackage):
-        for source in sorted((_NATIVE / folder).rglob("*.py")):
-            digest.update(source.read_bytes())
-    return cache_folder() / "kernels" / f"{subpackage}-{digest.hexdigest()[:16]}"
-
-
-class _CompilationNotice(event.Listener):
-    """Says once why the first call is slow. Loading from the cache raises no such event."""
-
-    given = False
-
-    def on_start(self, compilation: Any) -> None:
-        if not self.given and compilation.data["dispatcher"].py_func.__module__.startswith("twinforest."):
-            self.given = True
-            print(
-                "twinforest: compiling for this processor. It takes up to half a minute; later runs reuse it.",
-                file=sys.stderr,
-            )
-
-    def on_end(self, compilation: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompilationNotice())

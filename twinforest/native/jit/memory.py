@@ -1,6 +1,6 @@
 """Reading and writing C-contiguous arrays by flat offsets, an element or eight lanes at a time.
 
-Bounds are not checked. An array that is read in lanes needs room for a whole last block.
+Bounds are checked only in the checked mode. An array that is read in lanes needs room for a whole last block.
 """
 
 from typing import Any
@@ -10,20 +10,39 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from twinforest.native.jit.checking import check_access
 from twinforest.native.jit.lanes import LANES, LanesType, as_lanes, lanes_of, positions
 
 FIELDS = 4
 """In a record of `load_records`, `store_records` and `add_record`."""
 
 
-def element(context: Any, builder: Any, signature: Any, arguments: Any, array: int = 0, offset: int = 1) -> Any:
-    """A pointer, from the arguments in these two places."""
+def element(
+    context: Any, builder: Any, signature: Any, arguments: Any, count: int, array: int = 0, offset: int = 1
+) -> Any:
+    """A pointer to `count` elements. `array` and `offset` say which of the intrinsic's arguments locate them."""
     data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
-    return builder.gep(data, [context.cast(builder, arguments[offset], signature.args[offset], types.intp)])
+    pointer = builder.gep(data, [context.cast(builder, arguments[offset], signature.args[offset], types.intp)])
+    if count:
+        check_access(context, builder, signature.args[array], arguments[array], pointer, count)
+    return pointer
 
 
 def as_vector(builder: Any, pointer: Any, length: int = LANES) -> Any:
     return builder.bitcast(pointer, ir.VectorType(pointer.type.pointee, length).as_pointer())
+
+
+def _vector(context: Any, builder: Any, signature: Any, arguments: Any, length: int) -> Any:
+    return as_vector(builder, element(context, builder, signature, arguments, length), length)
+
+
+def _load_scattered(context: Any, builder: Any, signature: Any, arguments: Any, indices: list[Any]) -> Any:
+    """Lane i is the element at `offset + stride * indices[i]`, for the arguments array, offset and stride."""
+    first = element(context, builder, signature, arguments, 0)
+    pointers = [builder.gep(first, [builder.mul(index, arguments[2])]) for index in indices]
+    for pointer in pointers:
+        check_access(context, builder, signature.args[0], arguments[0], pointer, 1)
+    return lanes_of(builder, [builder.load(pointer) for pointer in pointers])
 
 
 def _if_flat(signature: Any, generate: Any) -> Any:
@@ -37,7 +56,9 @@ def get(_: Any, array: Any, offset: Any) -> Any:
     result = types.int64 if isinstance(array.dtype, types.Integer) else array.dtype
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.cast(builder, builder.load(element(context, builder, signature, arguments)), array.dtype, result)
+        return context.cast(
+            builder, builder.load(element(context, builder, signature, arguments, 1)), array.dtype, result
+        )
 
     return _if_flat(result(array, offset), generate)
 
@@ -46,7 +67,7 @@ def get(_: Any, array: Any, offset: Any) -> Any:
 def put(_: Any, array: Any, offset: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         builder.store(
-            context.cast(builder, arguments[2], value, array.dtype), element(context, builder, signature, arguments)
+            context.cast(builder, arguments[2], value, array.dtype), element(context, builder, signature, arguments, 1)
         )
         return context.get_dummy_value()
 
@@ -56,7 +77,7 @@ def put(_: Any, array: Any, offset: Any, value: Any) -> Any:
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(as_vector(builder, element(context, builder, signature, arguments)), align=1)
+        return builder.load(_vector(context, builder, signature, arguments, LANES), align=1)
 
     return _if_flat(LanesType(array.dtype)(array, offset), generate)
 
@@ -65,7 +86,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lanes = as_lanes(context, builder, arguments[2], value, LanesType(array.dtype))
-        builder.store(lanes, as_vector(builder, element(context, builder, signature, arguments)), align=1)
+        builder.store(lanes, _vector(context, builder, signature, arguments, LANES), align=1)
         return context.get_dummy_value()
 
     return _if_flat(types.none(array, offset, value), generate)
@@ -76,10 +97,7 @@ def load_every(_: Any, array: Any, offset: Any, stride: Any) -> Any:
     """Lane i is the element at `offset + stride * i`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first, step = element(context, builder, signature, arguments), arguments[2]
-        return lanes_of(
-            builder, [builder.load(builder.gep(first, [builder.mul(step, step.type(lane))])) for lane in range(LANES)]
-        )
+        return _load_scattered(context, builder, signature, arguments, [cgutils.intp_t(lane) for lane in range(LANES)])
 
     return _if_flat(LanesType(array.dtype)(array, offset, types.intp), generate)
 
@@ -89,16 +107,10 @@ def gather(_: Any, array: Any, offset: Any, stride: Any, indices: Any, start: An
     """Lane i is the element at `offset + stride * indices[start + i]`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first, listed = (
-            element(context, builder, signature, arguments),
-            element(context, builder, signature, arguments, 3, 4),
-        )
-        elements = []
-        for lane in range(LANES):
-            index = builder.load(builder.gep(listed, [ir.IntType(64)(lane)]))
-            distance = builder.mul(context.cast(builder, index, indices.dtype, types.intp), arguments[2])
-            elements.append(builder.load(builder.gep(first, [distance])))
-        return lanes_of(builder, elements)
+        listed = element(context, builder, signature, arguments, LANES, array=3, offset=4)
+        found = [builder.load(builder.gep(listed, [cgutils.intp_t(lane)])) for lane in range(LANES)]
+        widened = [context.cast(builder, index, indices.dtype, types.intp) for index in found]
+        return _load_scattered(context, builder, signature, arguments, widened)
 
     return _if_flat(LanesType(array.dtype)(array, offset, types.intp, indices, start), generate)
 
@@ -108,7 +120,7 @@ def load_records(_: Any, array: Any, offset: Any) -> Any:
     """Eight records that lie end to end, as lanes for each field."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = as_vector(builder, element(context, builder, signature, arguments), FIELDS * LANES)
+        pointer = _vector(context, builder, signature, arguments, FIELDS * LANES)
         records = builder.load(pointer, align=1)
         fields = [
             builder.shuffle_vector(records, records, positions(range(field, FIELDS * LANES, FIELDS)))
@@ -125,7 +137,7 @@ def store_records(_: Any, array: Any, offset: Any, fields: Any) -> Any:
         lanes = [builder.extract_value(arguments[2], field) for field in range(FIELDS)]
         halves = [builder.shuffle_vector(*pair, positions(range(2 * LANES))) for pair in (lanes[:2], lanes[2:])]
         order = positions(LANES * field + lane for lane in range(LANES) for field in range(FIELDS))
-        pointer = as_vector(builder, element(context, builder, signature, arguments), FIELDS * LANES)
+        pointer = _vector(context, builder, signature, arguments, FIELDS * LANES)
         builder.store(builder.shuffle_vector(*halves, order), pointer, align=1)
         return context.get_dummy_value()
 
@@ -137,7 +149,7 @@ def add_record(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     """Add the first lanes to one record of integers."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        record = as_vector(builder, element(context, builder, signature, arguments), FIELDS)
+        record = _vector(context, builder, signature, arguments, FIELDS)
         terms = builder.shuffle_vector(arguments[2], arguments[2], positions(range(FIELDS)))
         builder.store(builder.add(builder.load(record, align=1), terms), record, align=1)
         return context.get_dummy_value()
@@ -150,10 +162,8 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start to bring an element into the cache."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address, number = (
-            builder.bitcast(element(context, builder, signature, arguments), cgutils.voidptr_t),
-            ir.IntType(32),
-        )
+        address = builder.bitcast(element(context, builder, signature, arguments, 1), cgutils.voidptr_t)
+        number = ir.IntType(32)
         function_type = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
         function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
         builder.call(function, [address, number(0), number(3), number(1)])  # To read, into every level, as data.

@@ -43,7 +43,10 @@ def _emit_network(network: Network) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         dtype = signature.args[0].dtype
-        blocks = [element(context, builder, signature, arguments, 0, place) for place in range(1, len(arguments))]
+        blocks = [
+            element(context, builder, signature, arguments, BLOCK * LANES, offset=place)
+            for place in range(1, len(arguments))
+        ]
         pointers = [
             builder.gep(as_vector(builder, block), [ir.IntType(64)(row)]) for block in blocks for row in range(BLOCK)
         ]

@@ -7,10 +7,11 @@ import pandas as pd
 from scipy import special
 from sklearn.neighbors import NearestNeighbors
 
-from twinforest.core.figures import GREY, panels
 from twinforest.core.typing import Array
-from twinforest.native.forest.subsampled.estimators import DoubleSampleForest, PropensityForest
-from twinforest.native.neighbours import CausalKNN
+from twinforest.estimators.causal_knn import CausalKNN
+from twinforest.estimators.double_sample_forest import DoubleSampleForest
+from twinforest.estimators.propensity_forest import PropensityForest
+from twinforest.reporting.figures import GREY, panels
 from twinforest.validation.designs import ROWS, Dataset, Design, design
 from twinforest.validation.published.parts import Part, RowsOnly, Run, published_bart
 from twinforest.validation.studies.outcomes import ESTIMATE, STD_ERROR

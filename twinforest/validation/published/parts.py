@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from twinforest.native.bart.estimators import CausalBart
+from twinforest.estimators.causal_bart import CausalBart
 from twinforest.validation.studies.results import StudyResults
 from twinforest.validation.studies.study import Study
 

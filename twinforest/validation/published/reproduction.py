@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from twinforest.core.export import replacing_together, write_csv
-from twinforest.core.page import Page
+from twinforest.reporting.page import Page
 from twinforest.validation.published import figures, robinson, tables, welfare
 from twinforest.validation.published.parts import Part, Run
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from twinforest.native.forest.kinds.regression import RegressionForest
-from twinforest.native.partially_linear import PartiallyLinear
+from twinforest.estimators.partially_linear import PartiallyLinear
+from twinforest.estimators.regression_forest import RegressionForest
 from twinforest.validation.designs import AVERAGE, Dataset, Design
 from twinforest.validation.published.parts import Part, Run
 from twinforest.validation.studies.outcomes import ESTIMATE, STD_ERROR

@@ -5,9 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from twinforest.native.forest.kinds.causal import CausalForest
-from twinforest.native.forest.subsampled.estimators import DoubleSampleForest, PropensityForest
-from twinforest.native.neighbours import CausalKNN
+from twinforest.estimators.causal_forest import CausalForest
+from twinforest.estimators.causal_knn import CausalKNN
+from twinforest.estimators.double_sample_forest import DoubleSampleForest
+from twinforest.estimators.propensity_forest import PropensityForest
 from twinforest.validation.designs import design
 from twinforest.validation.published import reported
 from twinforest.validation.published.parts import Part, RowsOnly, Run, published_bart

@@ -11,8 +11,9 @@ import pandas as pd
 
 from twinforest.core.cache import cache_folder
 from twinforest.core.export import replacing
-from twinforest.core.figures import panels
-from twinforest.native.forest.subsampled.estimators import DoubleSampleForest, PropensityForest
+from twinforest.estimators.double_sample_forest import DoubleSampleForest
+from twinforest.estimators.propensity_forest import PropensityForest
+from twinforest.reporting.figures import panels
 from twinforest.validation.published.parts import Part, Run, published_bart
 from twinforest.validation.subjects import as_factory, distant_seed
 

@@ -13,7 +13,7 @@ import twinforest
 from twinforest import bridge
 from twinforest.core import settings
 from twinforest.core.messages import quoted
-from twinforest.core.methods import METHODS
+from twinforest.estimators.names import METHODS
 from twinforest.validation.agreement.equivalence import Margins
 from twinforest.validation.designs import Design, grid
 from twinforest.validation.studies.methods import Method

@@ -1,0 +1,42 @@
+"""The shape that keeps estimators easy to find and to add to. import-linter checks the order of imports."""
+
+import inspect
+
+import pytest
+
+import twinforest
+from tests.storage.kinds import KINDS
+from twinforest import bridge, validation
+from twinforest.bridge.dbarts import DbartsPosterior
+from twinforest.bridge.grf import GrfForest
+from twinforest.core.bart.engine import Posterior
+from twinforest.core.forest.engine import FittedForest
+from twinforest.native.bart.posterior import SampledPosterior
+from twinforest.native.forest.engine import NativeForest
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_an_estimator_is_one_shallow_class_that_shows_its_settings_and_its_fit(name):
+    kind = getattr(twinforest, name)
+    assert kind.__module__.rpartition(".")[0] == "twinforest.estimators"
+    assert "fit" in vars(kind)
+    assert kind().get_params().keys() <= inspect.get_annotations(kind).keys()
+    twin = getattr(bridge, name, kind)
+    assert issubclass(twin, kind)
+    assert sum(each.__module__.startswith("twinforest.") for each in twin.__mro__) <= 4
+
+
+@pytest.mark.parametrize(
+    ("protocol", "engines"),
+    [(FittedForest, [NativeForest, GrfForest]), (Posterior, [SampledPosterior, DbartsPosterior])],
+)
+def test_a_protocol_declares_every_question_that_its_engines_answer(protocol, engines):
+    def questions(kind):
+        return {name for name, value in vars(kind).items() if inspect.isfunction(value) and not name.startswith("_")}
+
+    assert [questions(engine) for engine in engines] == [questions(protocol)] * 2
+
+
+def test_an_estimator_that_r_computes_is_not_its_own_twin():
+    with pytest.raises(ValueError, match="has no twin"):
+        validation.r_twin(bridge.CausalForest())

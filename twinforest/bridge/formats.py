@@ -1,0 +1,130 @@
+"""How a model file holds a fit that R made: as the seeded call that makes it again."""
+
+import gzip
+from typing import Any
+
+import numpy as np
+
+from twinforest.bridge.dbarts import DbartsPosterior
+from twinforest.bridge.grf import GrfForest
+from twinforest.bridge.model import MAKERS, RModel
+from twinforest.bridge.runtime import R
+from twinforest.bridge.simple import FnnNeighbours
+from twinforest.core.engines import NeighboursSpec
+from twinforest.storage.models.fits import DRAWS, FOREST_SPEC, NUISANCES, TUNING, EngineFormat, per_row
+from twinforest.storage.models.schema import (
+    REAL,
+    TEXT,
+    WHOLE,
+    Context,
+    Derived,
+    Each,
+    Field,
+    Maybe,
+    Numbers,
+    Record,
+    Value,
+    earlier,
+    require,
+)
+from twinforest.storage.models.values import stream_from
+
+_GZIP = b"\x1f\x8b"
+
+
+class _ChoiceOfR(Field):
+    """The version of grf, or "own". A file must not choose which programs run, and its paths are another machine's."""
+
+    def write(self, value: R, context: Context) -> str:
+        return value.grf_version if value.home is None else "own"
+
+    def read(self, stored: Any, context: Context) -> R:
+        return R.from_environment() if stored == "own" else R(grf_version=TEXT.read(stored, context))
+
+
+def _check_model(model: RModel, context: Context) -> None:
+    require(model.maker in MAKERS, f"it asks R to run {model.maker!r}")
+    if (contents := model.arguments.get("contents", b"")).startswith(_GZIP):
+        gzip.decompress(contents)  # That is how saveRDS compresses, and it fails if the contents are not whole.
+
+
+def _check_arguments(arguments: dict[str, Any], expected: dict[str, Numbers], context: Context) -> None:
+    for name in (name for name in expected if arguments.get(name) is not None):
+        expected[name].checked(arguments[name], context.sizes)
+
+
+def _check_grf(forest: GrfForest, context: Context) -> None:
+    expected = {"X": Numbers(np.float64, "rows", "columns"), "sample.weights": per_row()}
+    expected["clusters"] = Numbers(np.int64, "rows")
+    for name, values in {**forest.spec.task.columns, **forest.nuisances}.items():
+        if values is not None:
+            expected[name.capitalize().replace("_", ".")] = Numbers(values.dtype, *values.shape)
+    models = [forest.model]
+    for model in models:  # The list grows by the parts of merged forests.
+        models += model.parts
+        if model.maker == "forest_fit":
+            require(model.arguments["maker"] == forest.spec.task.grf_function, "it asks R for another kind of forest")
+            _check_arguments(model.arguments["arguments"], expected, context)
+
+
+def _check_dbarts(posterior: DbartsPosterior, context: Context) -> None:
+    arguments, columns = posterior.model.arguments, "sampler columns"
+    expected = {"X": per_row(columns), "y": per_row(), "weights": per_row(), "offset": per_row()}
+    expected |= {
+        "chi": Numbers(np.float64, 2),
+        "n_cuts": Numbers(np.int64, columns),
+        "split_probs": Numbers(np.float64, columns),
+    }
+    _check_arguments({**arguments, **arguments.get("s", {})}, expected, context)
+    if arguments.get("stream") is not None:
+        stream_from(arguments["stream"])
+
+
+class _Part(Field):
+    """A model within a model."""
+
+    def write(self, value: RModel, context: Context) -> Any:
+        return _MODEL.write(value, context)
+
+    def read(self, stored: Any, context: Context) -> Any:
+        return _MODEL.read(stored, context)
+
+
+_MODEL = Record(
+    RModel, _check_model, r=_ChoiceOfR(), maker=TEXT, arguments=Value(dict), parts=Each(_Part(), list), seconds=REAL
+)
+_ARMS = Record(
+    NeighboursSpec,
+    X=Derived(lambda values: values["sample"].X),
+    y=per_row(),
+    w=per_row(),
+    k=WHOLE,
+    match_r=earlier("match_r"),
+)
+
+BY_R = EngineFormat(
+    "r",
+    parts={
+        "forest": Record(
+            GrfForest,
+            _check_grf,
+            spec=FOREST_SPEC,
+            model=_MODEL,
+            nuisances=NUISANCES,
+            tuning=TUNING,
+            step_errors=Maybe(Numbers(np.float64, None)),
+        ),
+        "bart": Record(
+            DbartsPosterior,
+            _check_dbarts,
+            model=_MODEL,
+            sigma=DRAWS,
+            k=DRAWS,
+            sigest=REAL,
+            stream_state=Derived(lambda _: None),
+            departures=Derived(lambda _: ()),
+        ),
+        "neighbours": Record(FnnNeighbours, r=Maybe(_ChoiceOfR()), spec=_ARMS),
+    },
+    settings={"r": Maybe(_ChoiceOfR())},
+)

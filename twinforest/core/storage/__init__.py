@@ -1,1 +1,0 @@
-"""Saving and loading fitted estimators. docs/saving.md describes the format."""

@@ -1,0 +1,231 @@
+"""The base of grf's forests, with the methods that look inside one, and further methods that only some have."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from twinforest.core import settings
+from twinforest.core.fits import ForestFit
+from twinforest.core.forest.averages import VCOV_TYPES
+from twinforest.core.forest.engine import ForestEngine, ForestQuery
+from twinforest.core.forest.tree import Tree
+from twinforest.core.forest.tuning import TuningOutput
+from twinforest.core.results import Estimates
+from twinforest.core.typing import Array, Table
+from twinforest.estimators.shared.docstrings import documented
+from twinforest.estimators.shared.estimator import Estimator
+from twinforest.estimators.shared.growing import intervals, out_of_bag_estimates, predictions, required
+from twinforest.native.forest.engine import NativeForests
+
+_DEEPEST = 10_000
+_CALIBRATION_TERMS = ["mean_forest_prediction", "differential_forest_prediction"]
+
+
+class Forest(Estimator[ForestFit]):
+    _accepts_missing = True
+    seed: Any
+    tuning_output_: TuningOutput | None
+
+    @documented
+    def split_frequencies(self, max_depth: int = 4) -> pd.DataFrame:
+        """Count the splits on each covariate at each depth, as `grf::split_frequencies` does.
+
+        Returns
+        -------
+        DataFrame
+            A row for each depth, the root being 0, and a column for each encoded covariate.
+
+        Examples
+        --------
+        $forest
+        >>> forest.split_frequencies(max_depth=2).to_numpy().tolist()
+        ???
+        """
+        counts = self._fitted.forest.split_frequencies(settings.whole_number("max_depth", max_depth, most=_DEEPEST))
+        return pd.DataFrame(counts, columns=self._sample.schema.encoded_names).rename_axis("depth")
+
+    @documented
+    def variable_importance(self, decay_exponent: float = 2, max_depth: int = 4) -> pd.Series:
+        """Give each covariate's share of the splits, as `grf::variable_importance` does.
+
+        Parameters
+        ----------
+        decay_exponent : float
+            The splits of the d-th level count in proportion to d to the power of minus this. grf's `decay.exponent`.
+
+        Returns
+        -------
+        Series
+            The share of each encoded covariate.
+
+        Examples
+        --------
+        $forest
+        >>> forest.variable_importance().round(2).to_dict()
+        ???
+        """
+        importance = self._fitted.forest.variable_importance(
+            settings.number_in("decay_exponent", decay_exponent, -50, 50, "[]"),
+            settings.whole_number("max_depth", max_depth, most=_DEEPEST),
+        )
+        return pd.Series(importance, index=self._sample.schema.encoded_names, name="importance")
+
+    @documented
+    def get_forest_weights(self, X: Table | None = None) -> Any:
+        """Give the training rows' weights in each estimate, as `grf::get_forest_weights` does; out of bag without X.
+
+        Returns
+        -------
+        scipy.sparse.csr_array
+            Points × training rows. Each point's weights add up to 1.
+
+        Examples
+        --------
+        $forest
+        >>> forest.get_forest_weights(X[:3]).shape
+        ???
+        """
+        weights = self._fitted.forest.forest_weights(ForestQuery(self._encode(X)[0], self._threads))
+        required(self._fitted, np.where(np.diff(weights.indptr), 1, np.nan), "set of weights", X is None)
+        return weights
+
+    @documented
+    def get_tree(self, index: int) -> Tree:
+        """Give one tree, as `grf::get_tree` does.
+
+        Parameters
+        ----------
+        index : int
+            Which tree, counting from 0.
+
+        Returns
+        -------
+        Tree
+            Its nodes, and the rows in its leaves.
+
+        Examples
+        --------
+        $forest
+        >>> forest.get_tree(0).describe(0)
+        ???
+        """
+        fit = self._fitted
+        index = settings.whole_number("index", index, least=0, most=fit.num_trees - 1)
+        return Tree.of(index, fit.forest.tree(index, self._threads), fit.sample.schema.encoded_names)
+
+    @documented
+    def get_leaf_node(self, tree: Tree | int, X: Table) -> Array:
+        """Find the leaf of one tree that each row reaches, as `grf::get_leaf_node` does.
+
+        Parameters
+        ----------
+        tree : Tree or int
+            A result of `get_tree`, or its index.
+        X : table of rows × covariates
+            Rows with the columns of the fit.
+
+        Returns
+        -------
+        array of int
+            Each row's node, as the tree's `nodes` number them.
+
+        Examples
+        --------
+        $forest
+        >>> forest.get_leaf_node(0, X[:3]).tolist()
+        ???
+        """
+        index = (tree if isinstance(tree, Tree) else self.get_tree(tree)).index
+        return self._fitted.forest.leaf_nodes(index, self._points(X)[0], self._threads).astype(np.int64)
+
+    def _engine(self) -> ForestEngine:
+        return NativeForests()
+
+    def _keep(self, fit: ForestFit) -> Self:
+        self.tuning_output_ = fit.forest.tuning
+        for name, means in fit.forest.nuisances.items():
+            setattr(self, f"{name}_", means.copy())
+        return super()._keep(fit)
+
+
+@documented
+def predict(self: Forest, X: Table | None = None) -> Array:
+    """Give the estimates for the rows of X, or out of bag for the training rows.
+
+    Returns
+    -------
+    array
+        One value for each row, or a row of them if the forest estimates several classes, outcomes or coefficients.
+
+    Examples
+    --------
+    $data
+    >>> forest = twinforest.ProbabilityForest(num_trees=200, seed=1).fit(X, y > 0)
+    >>> forest.predict(X[:2]).round(2).tolist()
+    ???
+    """
+    return predictions(self, X)
+
+
+@documented
+def estimate(self: Forest, X: Table | None = None, level: float = 0.95) -> pd.DataFrame:
+    """Give the estimates with standard errors and intervals; out of bag without X.
+
+    This is grf's `predict` with `estimate.variance = TRUE`. Forests of several coefficients have it for one outcome.
+
+    Returns
+    -------
+    DataFrame
+        `estimate`, `std_error`, `lower` and `upper`, on the index of X. If predictions have columns, so does each.
+
+    Examples
+    --------
+    $data
+    >>> forest = twinforest.ProbabilityForest(num_trees=200, seed=1).fit(X, y > 0)
+    >>> forest.estimate(X[:2])["std_error"].shape
+    ???
+    """
+    return intervals(self, X, level)
+
+
+@documented
+def oob_errors(self: Forest) -> pd.DataFrame:
+    """Give each training row's squared out-of-bag error, in two parts.
+
+    Returns
+    -------
+    DataFrame
+        `debiased_error`, which an endless forest would have, and `excess_error`, which comes from having finitely many
+        trees. They are grf's `debiased.error` and `excess.error`.
+
+    Examples
+    --------
+    $forest
+    >>> forest.oob_errors().mean().round(2).to_dict()
+    ???
+    """
+    debiased, excess = self._fitted.forest.oob_errors(self._threads)
+    required(self._fitted, debiased, "error estimate", out_of_bag=True)
+    return pd.DataFrame({"debiased_error": debiased, "excess_error": excess}, index=self._sample.index)
+
+
+@documented
+def test_calibration(self: Forest, vcov_type: str = "HC3") -> Estimates:  # noqa: PT028
+    """Regress the target on the mean and the variation of the out-of-bag estimates, as `grf::test_calibration` does.
+
+    Returns
+    -------
+    Estimates
+        The two coefficients, with one-sided p-values. Values near 1 show good calibration.
+
+    Examples
+    --------
+    $forest
+    >>> forest.test_calibration().estimate.round(1).tolist()
+    ???
+    """
+    out_of_bag_estimates(self, slice(None))
+    found = self._fitted.forest.calibration(settings.one_of("vcov_type", vcov_type, VCOV_TYPES), self._threads)
+    title = f"Calibration test ({vcov_type} standard errors, one-sided p-values)"
+    return Estimates.of_regression(title, found.table, _CALIBRATION_TERMS, (*self.departures_, *found.departures))

@@ -1,0 +1,108 @@
+"""The steps of `fit`, `predict` and `estimate` that all of grf's forests share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from twinforest.core import settings
+from twinforest.core.data import Sample
+from twinforest.core.departures import Departure
+from twinforest.core.fits import ForestFit
+from twinforest.core.forest.engine import ForestEngine, ForestQuery, ForestSpec, PredictionOptions
+from twinforest.core.forest.options import check_options, check_sample_size, require_estimates
+from twinforest.core.forest.tasks import Boosted, LinearModel, MultiArm, Task
+from twinforest.core.forest.tuning import check_tuning
+from twinforest.core.machine import Resources
+from twinforest.core.messages import NoSplitWarning, NotAvailable, counted, warn
+from twinforest.core.results import normal_intervals
+from twinforest.core.typing import Array, Table
+from twinforest.estimators.shared.estimator import Estimator
+
+AnyForest = Estimator[ForestFit]
+
+
+def grow(
+    estimator: AnyForest,
+    sample: Sample,
+    task: Task,
+    client: Any,
+    departures: Iterable[Departure] = (),
+    *,
+    treated: Any = None,
+    labels: pd.Index | None = None,
+    levels: Iterable[Any] = (),
+) -> ForestFit:
+    """Check the settings that forests share, and have the engine grow the forest. `departures` are those so far."""
+    spec, resources = _specify(estimator, sample, task), Resources(estimator._threads, client)
+    engine: ForestEngine = estimator._engine()
+    forest, options = engine.fit(spec, resources), spec.options
+    if spec.compute_oob_predictions:
+        forest.predict(ForestQuery(None, resources.num_threads))
+    if not forest.split_frequencies(1).any():
+        warn(
+            f"No tree could split ({counted(sample.num_rows)}, min_node_size={options.min_node_size}), so "
+            "differences between rows' estimates are noise. Use more rows or a smaller min_node_size.",
+            NoSplitWarning,
+        )
+    return ForestFit(
+        sample=sample,
+        seed=options.seed,
+        departures=tuple(sorted({*departures, *forest.departures})),
+        match_r=spec.match_r,
+        treated=treated,
+        labels=labels,
+        forest=forest,
+        seed_spans=[(options.seed, options.num_groups)],
+        levels=list(levels),
+    )
+
+
+def _specify(estimator: AnyForest, sample: Sample, task: Task) -> ForestSpec[Task]:
+    given = estimator.get_params(deep=False)
+    tuning = check_tuning(given)
+    # Boosting has no such setting, since each step needs the one before out of bag.
+    wanted = given.get("compute_oob_predictions", isinstance(task, Boosted))
+    out_of_bag = settings.flag("compute_oob_predictions", wanted)
+    estimator._refuse_misleading(sample, task.columns)
+    options = check_options(given, sample)
+    check_sample_size(options, sample, out_of_bag or tuning is not None)
+    if any(column is None for column in task.columns.values()):
+        check_sample_size(options.for_nuisance(), sample, needs_out_of_bag=True)
+    changed = frozenset(given) - estimator._settings_at_defaults()
+    return ForestSpec(sample, task, options, estimator._follows_r(), tuning, out_of_bag, changed)
+
+
+def predictions(estimator: AnyForest, X: Table | None, options: PredictionOptions = None) -> Array:
+    fit = estimator._fitted
+    found = fit.forest.predict(ForestQuery(estimator._encode(X)[0], estimator._threads, options))
+    return shaped(fit, required(fit, found, "estimate", X is None)).copy()
+
+
+def intervals(estimator: AnyForest, X: Table | None, level: float, options: PredictionOptions = None) -> pd.DataFrame:
+    fit, level, (matrix, index) = estimator._fitted, settings.confidence_level(level), estimator._encode(X)
+    if isinstance(task := fit.forest.spec.task, MultiArm | LinearModel) and task.y.shape[1] > 1:
+        raise NotAvailable("Standard errors are available only for one outcome. Fit a forest for each.")
+    if fit.forest.spec.options.ci_group_size < 2:
+        raise NotAvailable("Standard errors need groups of trees. Fit with ci_group_size=2 or more.")
+    found = fit.forest.predict_with_variance(ForestQuery(matrix, estimator._threads, options))
+    estimates, variances = (shaped(fit, values) for values in found)
+    required(fit, estimates, "estimate", X is None)
+    required(fit, variances, "variance", X is None)
+    return normal_intervals(estimates, variances, level, index, fit.labels)
+
+
+def out_of_bag_estimates(estimator: AnyForest, rows: Array | slice) -> Array:
+    fit = estimator._fitted
+    return required(fit, fit.forest.predict(ForestQuery(None, estimator._threads))[rows], "estimate", out_of_bag=True)
+
+
+def shaped(fit: ForestFit, values: Array) -> Array:
+    """A vector, or with a column for each of the fit's labels."""
+    if fit.labels is None:
+        return values.ravel()
+    return values if values.ndim == 2 and len(values) else values.reshape(len(values), len(fit.labels))
+
+
+def required(fit: ForestFit, values: Array, what: str, out_of_bag: bool) -> Array:
+    return require_estimates(values, what, fit.forest.spec.options.trees_grown, out_of_bag)

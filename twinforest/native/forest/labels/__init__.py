@@ -1,1 +1,0 @@
-"""Labellings: what a node's split should separate. Each implements `statistics.label_rows`."""

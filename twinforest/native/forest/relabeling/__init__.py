@@ -1,0 +1,1 @@
+"""Relabeling: the labels that a node's split should separate. Each strategy implements `statistics.relabel`."""

@@ -1,0 +1,1 @@
+"""Showing results: summaries, figures and HTML pages."""
