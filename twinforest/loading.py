@@ -29,7 +29,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     $forest
     >>> forest.save("model.twinforest")
     >>> twinforest.load("model.twinforest")
-    ???
+    CausalForest(num_trees=200, seed=1)
     """
     return read_model(path, _find_class)
 

@@ -1,12 +1,12 @@
 """How a model file holds a fit that R made: as the seeded call that makes it again."""
 
-import gzip
+import zlib
 from typing import Any
 
 import numpy as np
 
 from twinforest.bridge.dbarts import DbartsPosterior
-from twinforest.bridge.grf import GrfForest
+from twinforest.bridge.grf import GrfForest, in_r_terms
 from twinforest.bridge.model import MAKERS, RModel
 from twinforest.bridge.runtime import R
 from twinforest.bridge.simple import FnnNeighbours
@@ -45,7 +45,9 @@ class _ChoiceOfR(Field):
 def _check_model(model: RModel, context: Context) -> None:
     require(model.maker in MAKERS, f"it asks R to run {model.maker!r}")
     if (contents := model.arguments.get("contents", b"")).startswith(_GZIP):
-        gzip.decompress(contents)  # That is how saveRDS compresses, and it fails if the contents are not whole.
+        stream = zlib.decompressobj(wbits=31)  # saveRDS compresses by gzip, which has a checksum and a length.
+        stream.decompress(contents)
+        require(stream.eof and not stream.unused_data, "the object that R saved is not whole")
 
 
 def _check_arguments(arguments: dict[str, Any], expected: dict[str, Numbers], context: Context) -> None:
@@ -65,6 +67,12 @@ def _check_grf(forest: GrfForest, context: Context) -> None:
         if model.maker == "forest_fit":
             require(model.arguments["maker"] == forest.spec.task.grf_function, "it asks R for another kind of forest")
             _check_arguments(model.arguments["arguments"], expected, context)
+    # The parts of a merged forest can differ in their settings.
+    given = forest.model.arguments.get("arguments", {})
+    for name, value in in_r_terms(forest.spec.task.settings).items():
+        if isinstance(value, np.ndarray) and name in given:
+            is_same = given[name].dtype == value.dtype and np.array_equal(given[name], value)
+            require(is_same, f"R would be given another {name}")
 
 
 def _check_dbarts(posterior: DbartsPosterior, context: Context) -> None:

@@ -39,7 +39,8 @@ class RFunction(Estimator[FunctionFit]):
     --------
     $r_function
     >>> fit.estimate(X[:1]).round(2)
-    ???
+       estimate  std_error  lower  upper
+    0      2.73       0.11   2.52   2.93
     """
 
     _stored_as = "r_function"
@@ -71,7 +72,7 @@ class RFunction(Estimator[FunctionFit]):
         --------
         $r_function
         >>> fit.seed_
-        ???
+        1
         """
         sample = check_sample(X, None, clusters, y=y, w=w)
         data = check_causal_data(sample, y, w, treated=treated)
@@ -95,7 +96,7 @@ class RFunction(Estimator[FunctionFit]):
         --------
         $r_function
         >>> fit.predict(X[:2]).round(2).tolist()
-        ???
+        [2.73, 2.73]
         """
         return self._call(self._points(X)[0], 0.95)["estimate"].copy()
 
@@ -112,7 +113,8 @@ class RFunction(Estimator[FunctionFit]):
         --------
         $r_function
         >>> fit.estimate(X[:1], level=0.8).round(2)
-        ???
+           estimate  std_error  lower  upper
+        0      2.73       0.11   2.59   2.86
         """
         points, index = self._points(X)
         answer = self._call(points, settings.confidence_level(level))
@@ -132,7 +134,7 @@ class RFunction(Estimator[FunctionFit]):
         --------
         $r_function
         >>> round(fit.average_treatment_effect().estimate, 2)
-        ???
+        2.73
         """
         answer = self._fitted.last_call.get("answer") or self._call(self._sample.X, level)
         if not {"average", "average_std_error"} <= answer.keys():

@@ -31,7 +31,7 @@ _PEAK_BYTES_PER_DRAWN_ROW = 80
 _COLUMN_NUMBERS = ("linear_correction_variables", "ll_split_variables")
 
 
-def _in_r_terms(arguments: dict[str, Any]) -> dict[str, Any]:
+def in_r_terms(arguments: dict[str, Any]) -> dict[str, Any]:
     return {
         name.replace("_", "."): value + 1 if name in _COLUMN_NUMBERS else value
         for name, value in arguments.items()
@@ -41,7 +41,7 @@ def _in_r_terms(arguments: dict[str, Any]) -> dict[str, Any]:
 
 def _given(method: Callable[..., Any], /, **values: Any) -> dict[str, Any]:
     """R's arguments for an analysis, without those that are at the defaults of our method for it."""
-    return _in_r_terms(without_defaults(method, values))
+    return in_r_terms(without_defaults(method, values))
 
 
 def _fit_arguments(spec: ForestSpec[Task], num_threads: int) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def _fit_arguments(spec: ForestSpec[Task], num_threads: int) -> dict[str, Any]:
     given = {name: value for name, value in settings.items() if name in spec.given}
     # A model must be the same when it is fitted again, and a worker of a study must keep to its share of the cores.
     given |= {"seed": options.seed, "num_threads": num_threads}
-    return _in_r_terms({"X": sample.X, **data, "sample_weights": sample.weights, "clusters": sample.clusters, **given})
+    return in_r_terms({"X": sample.X, **data, "sample_weights": sample.weights, "clusters": sample.clusters, **given})
 
 
 @dataclass(frozen=True)

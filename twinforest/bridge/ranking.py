@@ -46,7 +46,7 @@ def rank_average_treatment_effect(
     --------
     $forest
     >>> round(twinforest.bridge.rank_average_treatment_effect(forest.get_scores(), X[:, 0], seed=1).estimate, 2)
-    ???
+    0.63
     """
     sample, frame = check_given_scores(scores, priorities, sample_weight, clusters)
     request = check_ranking(frame, target, q, R, seed, level, match_r=True)

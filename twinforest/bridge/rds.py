@@ -39,7 +39,7 @@ def read_rds(path: str | os.PathLike[str], r: R | None = None) -> Any:
     >>> code = 'saveRDS(grf::causal_forest(X, y, w, num.trees = 50, seed = 1), path); NULL'
     >>> twinforest.bridge.run_r(code, X=X, y=y, w=w, path=os.path.abspath("forest.rds"))
     >>> twinforest.bridge.read_rds("forest.rds").predict(X[:2]).round(2).tolist()
-    ???
+    [3.37, 3.08]
     """
     try:
         model = RModel.fit(r, "read_saved", {"contents": Path(path).read_bytes()})

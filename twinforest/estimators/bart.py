@@ -34,7 +34,9 @@ class Bart(RegressorMixin, BaseBart[BartFit]):
     --------
     $bart
     >>> fit.estimate(X[:2]).round(2)
-    ???
+       estimate  std_error  lower  upper
+    0      0.32       0.47  -0.63   1.22
+    1      0.15       0.47  -0.88   1.07
     """
 
     _stored_as = "bart"
@@ -87,7 +89,7 @@ class Bart(RegressorMixin, BaseBart[BartFit]):
         --------
         $data
         >>> twinforest.Bart(n_trees=20, n_chains=2, seed=1).fit(X, y > 0).event_
-        ???
+        True
         """
         sample = check_sample(X, sample_weight, y=y, offset=offset)
         self._check_complete(sample.X, sample)
@@ -110,7 +112,7 @@ class Bart(RegressorMixin, BaseBart[BartFit]):
         --------
         $bart
         >>> fit.predict(X[:3]).round(2).tolist()
-        ???
+        [0.32, 0.15, -0.13]
         """
         return self._fitted.posterior.means(self._query("mean", X, offset)[0])
 
@@ -134,7 +136,8 @@ class Bart(RegressorMixin, BaseBart[BartFit]):
         --------
         $bart
         >>> fit.estimate(X[:1], interval="predictive").round(1)
-        ???
+           estimate  std_error  lower  upper
+        0       0.3        1.7   -3.1    3.7
         """
         predictive = settings.one_of("interval", interval, ("credible", "predictive")) == "predictive"
         if predictive and self._fitted.event is not None:
@@ -156,7 +159,7 @@ class Bart(RegressorMixin, BaseBart[BartFit]):
         --------
         $bart
         >>> fit.draws(X[:3]).shape
-        ???
+        (2, 500, 3)
         """
         return self._draws(self._query("latent", X, offset)[0])
 
@@ -180,7 +183,7 @@ class Bart(RegressorMixin, BaseBart[BartFit]):
         --------
         $bart
         >>> fit.partial_dependence(0, [0.1, 0.9])["estimate"].round(1).to_dict()
-        ???
+        {0.1: 0.3, 0.9: 0.3}
         """
         fit, level = self._fitted, settings.confidence_level(level)
         described, block = fit.sample.schema.find(column)

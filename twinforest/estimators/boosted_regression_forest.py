@@ -51,7 +51,7 @@ class BoostedRegressionForest(RegressorMixin, Estimator[ForestFit]):
     $data
     >>> forest = twinforest.BoostedRegressionForest(num_trees=200, seed=1).fit(X, y)
     >>> forest.predict(X[:3]).round(2).tolist()
-    ???
+    [0.29, 0.24, 0.16]
     """
 
     _stored_as = "boosted_regression_forest"
@@ -106,7 +106,7 @@ class BoostedRegressionForest(RegressorMixin, Estimator[ForestFit]):
         $data
         >>> forest = twinforest.BoostedRegressionForest(num_trees=200, seed=1, boost_steps=2).fit(X, y)
         >>> forest.num_steps_
-        ???
+        2
         """
         sample = check_sample(X, sample_weight, clusters, y=y)
         task = tasks.Boosted(
@@ -137,7 +137,7 @@ class BoostedRegressionForest(RegressorMixin, Estimator[ForestFit]):
         $data
         >>> forest = twinforest.BoostedRegressionForest(num_trees=200, seed=1, boost_steps=2).fit(X, y)
         >>> forest.predict(X[:3], boost_predict_steps=1).round(2).tolist()
-        ???
+        [0.29, 0.24, 0.16]
         """
         if boost_predict_steps is None:
             return predictions(self, X)

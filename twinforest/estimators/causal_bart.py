@@ -56,7 +56,9 @@ class CausalBart(BaseBart[CausalBartFit]):
     --------
     $causal_bart
     >>> fit.estimate(X[:2]).round(2)
-    ???
+       estimate  std_error  lower  upper
+    0      3.49       0.31   2.90   4.11
+    1      3.27       0.31   2.63   3.82
     """
 
     _stored_as = "causal_bart"
@@ -118,7 +120,7 @@ class CausalBart(BaseBart[CausalBartFit]):
         --------
         $data
         >>> twinforest.CausalBart(n_trees=20, n_chains=2, seed=1).fit(X, y, w, w_hat=0.5).sigma_.shape
-        ???
+        (2, 500)
         """
         sample = check_sample(X, sample_weight, y=y, w=w, w_hat=w_hat, offset=offset)
         self._check_complete(sample.X, sample)
@@ -167,7 +169,7 @@ class CausalBart(BaseBart[CausalBartFit]):
         --------
         $causal_bart
         >>> fit.predict(X[:3]).round(2).tolist()
-        ???
+        [3.49, 3.27, 3.68]
         """
         return self._fitted.posterior.means(self._effect_query(X, w_hat, offset)[0])
 
@@ -191,7 +193,8 @@ class CausalBart(BaseBart[CausalBartFit]):
         --------
         $causal_bart
         >>> fit.estimate(X[:1], level=0.8).round(1)
-        ???
+           estimate  std_error  lower  upper
+        0       3.5        0.3    3.1    3.9
         """
         query, index = self._effect_query(X, w_hat, offset)
         summaries = self._fitted.posterior.summaries(query, settings.confidence_level(level), False)
@@ -215,7 +218,7 @@ class CausalBart(BaseBart[CausalBartFit]):
         --------
         $causal_bart
         >>> fit.draws(X[:3]).shape
-        ???
+        (2, 500, 3)
         """
         return self._draws(self._effect_query(X, w_hat, offset)[0])
 
@@ -248,7 +251,7 @@ class CausalBart(BaseBart[CausalBartFit]):
         --------
         $causal_bart
         >>> round(fit.average_treatment_effect("treated", method="posterior").estimate, 2)
-        ???
+        2.64
         """
         fit, level = self._fitted, settings.confidence_level(level)
         rows = select_rows(fit.sample, subset)

@@ -29,9 +29,11 @@ class CausalForest(forest.Forest):
     $data
     >>> forest = twinforest.CausalForest(num_trees=200, seed=1).fit(X, y, w)
     >>> forest.estimate(X[:2]).round(2)
-    ???
+       estimate  std_error  lower  upper
+    0      3.50       0.15   3.20   3.79
+    1      3.04       0.25   2.55   3.52
     >>> round(forest.average_treatment_effect().estimate, 2)
-    ???
+    2.7
     """
 
     _stored_as = "causal_forest"
@@ -87,7 +89,7 @@ class CausalForest(forest.Forest):
         $data
         >>> forest = twinforest.CausalForest(num_trees=200, seed=1).fit(X, y, w, w_hat=0.5)
         >>> forest.w_hat_[:2].tolist()
-        ???
+        [0.5, 0.5]
         """
         sample = check_sample(X, sample_weight, clusters, y=y, w=w, y_hat=y_hat, w_hat=w_hat)
         data = check_causal_data(sample, y, w, y_hat=y_hat, w_hat=w_hat, treated=treated, match_r=self._follows_r())

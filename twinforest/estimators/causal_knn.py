@@ -36,7 +36,9 @@ class CausalKNN(Estimator[NeighboursFit]):
     --------
     $data
     >>> twinforest.CausalKNN(k=20).fit(X, y, w).estimate(X[:2]).round(2)
-    ???
+       estimate  std_error  lower  upper
+    0      3.37       0.32   2.74   3.99
+    1      2.91       0.36   2.20   3.62
     """
 
     _stored_as = "causal_knn"
@@ -66,7 +68,7 @@ class CausalKNN(Estimator[NeighboursFit]):
         --------
         $data
         >>> twinforest.CausalKNN().fit(X, y, ["drug" if arm else "none" for arm in w], treated="drug").treated_
-        ???
+        'drug'
         """
         sample, match_r, _ = check_sample(X, y=y, w=w), self._follows_r(), self._threads
         self._check_complete(sample.X, sample)
@@ -101,7 +103,7 @@ class CausalKNN(Estimator[NeighboursFit]):
         --------
         $data
         >>> twinforest.CausalKNN().fit(X, y, w).predict(X[:3]).round(2).tolist()
-        ???
+        [3.52, 3.17, 3.7]
         """
         return self.estimate(X)["estimate"].to_numpy(copy=True)
 
@@ -118,7 +120,8 @@ class CausalKNN(Estimator[NeighboursFit]):
         --------
         $data
         >>> twinforest.CausalKNN().fit(X, y, w).estimate(X[:1], level=0.8).round(2)
-        ???
+           estimate  std_error  lower  upper
+        0      3.52       0.52   2.85   4.19
         """
         level, (points, index), neighbours = settings.confidence_level(level), self._points(X), self._fitted.neighbours
         estimates, variances = (

@@ -45,7 +45,7 @@ class CausalSurvivalForest(forest.Forest):
     >>> times, events = (y - y.min()).round(1), X[:, 1] < 0.9
     >>> forest = twinforest.CausalSurvivalForest(num_trees=200, seed=1, horizon=4).fit(X, times, w, events)
     >>> forest.predict(X[:3]).shape
-    ???
+    (3,)
     """
 
     _stored_as = "causal_survival_forest"
@@ -108,7 +108,7 @@ class CausalSurvivalForest(forest.Forest):
         >>> times, events = (y - y.min()).round(1), X[:, 1] < 0.9
         >>> forest = twinforest.CausalSurvivalForest(num_trees=200, seed=1, horizon=4)
         >>> forest.fit(X, times, w, events, w_hat=0.5).y_hat_.shape
-        ???
+        (400,)
         """
         sample = check_sample(X, sample_weight, clusters, y=y, w=w, d=d, w_hat=w_hat)
         times, events = check_survival(y, d, sample)

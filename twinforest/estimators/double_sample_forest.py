@@ -30,7 +30,7 @@ class DoubleSampleForest(WagerAtheyForest):
     $data
     >>> forest = twinforest.DoubleSampleForest(num_trees=500, seed=1).fit(X, y, w)
     >>> forest.predict(X[:3]).round(2).tolist()
-    ???
+    [3.44, 2.9, 3.49]
     """
 
     _stored_as = "double_sample_forest"
@@ -55,7 +55,7 @@ class DoubleSampleForest(WagerAtheyForest):
         --------
         $data
         >>> twinforest.DoubleSampleForest(num_trees=100, seed=1).fit(X, y, w).sample_size_
-        ???
+        200
         """
         sample = check_sample(X, y=y, w=w)
         default_size = sample.num_rows // 2

@@ -40,7 +40,7 @@ class InstrumentalForest(forest.Forest):
     >>> took_it = w * (X[:, 1] > 0.2)
     >>> forest = twinforest.InstrumentalForest(num_trees=200, seed=1).fit(X, y, took_it, z=w)
     >>> forest.predict(X[:3]).shape
-    ???
+    (3,)
     """
 
     _stored_as = "instrumental_forest"
@@ -108,7 +108,7 @@ class InstrumentalForest(forest.Forest):
         >>> took_it = w * (X[:, 1] > 0.2)
         >>> forest = twinforest.InstrumentalForest(num_trees=200, seed=1).fit(X, y, took_it, z=w, z_hat=0.5)
         >>> forest.z_hat_[:2].tolist()
-        ???
+        [0.5, 0.5]
         """
         sample = check_sample(X, sample_weight, clusters, y=y, w=w, z=z, y_hat=y_hat, w_hat=w_hat, z_hat=z_hat)
         match_r = self._follows_r()

@@ -39,7 +39,7 @@ class LMForest(forest.Forest):
     >>> regressors = [[arm, arm * x] for arm, x in zip(w, X[:, 0])]
     >>> forest = twinforest.LMForest(num_trees=200, seed=1).fit(X, y, regressors)
     >>> forest.predict(X[:3]).shape
-    ???
+    (3, 2)
     """
 
     _stored_as = "lm_forest"
@@ -104,7 +104,7 @@ class LMForest(forest.Forest):
         >>> regressors = [[arm, arm * x] for arm, x in zip(w, X[:, 0])]
         >>> forest = twinforest.LMForest(num_trees=200, seed=1).fit(X, y, regressors)
         >>> forest.columns_
-        ???
+        ['w0', 'w1']
         """
         sample = check_sample(X, sample_weight, clusters, y=y, w=w, **by_row(y_hat=y_hat, w_hat=w_hat))
         (outcomes, names), (regressors, coefficients) = check_outcomes(y, sample), check_outcomes(w, sample, "w")

@@ -42,7 +42,7 @@ class LocalLinearForest(RegressorMixin, forest.Forest):
     $data
     >>> forest = twinforest.LocalLinearForest(num_trees=200, seed=1).fit(X, y)
     >>> forest.predict(X[:3], ll_lambda=0.1).round(2).tolist()
-    ???
+    [1.03, 0.38, 0.29]
     """
 
     _stored_as = "local_linear_forest"
@@ -86,7 +86,7 @@ class LocalLinearForest(RegressorMixin, forest.Forest):
         $data
         >>> forest = twinforest.LocalLinearForest(num_trees=200, seed=1).fit(X, y)
         >>> forest.n_features_in_
-        ???
+        5
         """
         sample = check_sample(X, None, clusters, y=y)
         self._check_complete(sample.X, sample)

@@ -44,7 +44,7 @@ class MultiArmCausalForest(forest.Forest):
     >>> arms = [("none", "low", "high")[row % 3] for row in range(400)]
     >>> forest = twinforest.MultiArmCausalForest(num_trees=200, seed=1).fit(X, y, arms, reference="none")
     >>> forest.columns_
-    ???
+    ['high - none', 'low - none']
     """
 
     _stored_as = "multi_arm_causal_forest"
@@ -113,7 +113,7 @@ class MultiArmCausalForest(forest.Forest):
         >>> arms = [("none", "low", "high")[row % 3] for row in range(400)]
         >>> forest = twinforest.MultiArmCausalForest(num_trees=200, seed=1).fit(X, y, arms)
         >>> forest.arms_
-        ???
+        ['high', 'low', 'none']
         """
         sample = check_sample(X, sample_weight, clusters, y=y, w=w, **by_row(y_hat=y_hat, w_hat=w_hat))
         outcomes, names = check_outcomes(y, sample)
@@ -148,7 +148,7 @@ class MultiArmCausalForest(forest.Forest):
         >>> arms = [("none", "low", "high")[row % 3] for row in range(400)]
         >>> forest = twinforest.MultiArmCausalForest(num_trees=200, seed=1).fit(X, y, arms)
         >>> forest.get_scores().shape
-        ???
+        (400, 2)
         """
         return shaped(self._fitted, self._fitted.forest.scores(self._score_request(subset)))
 
@@ -167,7 +167,7 @@ class MultiArmCausalForest(forest.Forest):
         >>> arms = [("none", "low", "high")[row % 3] for row in range(400)]
         >>> forest = twinforest.MultiArmCausalForest(num_trees=200, seed=1).fit(X, y, arms)
         >>> forest.average_treatment_effect().std_error.round(1).to_dict()
-        ???
+        {'low - high': 0.2, 'none - high': 0.2}
         """
         fit, scoring, level = self._fitted, self._score_request(subset), settings.confidence_level(level)
         require_two_units(fit.sample, scoring.rows)

@@ -31,7 +31,7 @@ class MultiRegressionForest(RegressorMixin, forest.Forest):
     $data
     >>> forest = twinforest.MultiRegressionForest(num_trees=200, seed=1).fit(X, list(zip(y, w)))
     >>> forest.predict(X[:1]).round(2).tolist()
-    ???
+    [[0.22, 0.53]]
     """
 
     _stored_as = "multi_regression_forest"
@@ -80,7 +80,7 @@ class MultiRegressionForest(RegressorMixin, forest.Forest):
         $data
         >>> forest = twinforest.MultiRegressionForest(num_trees=200, seed=1).fit(X, list(zip(y, w)))
         >>> forest.outcomes_
-        ???
+        ['y0', 'y1']
         """
         sample = check_sample(X, sample_weight, clusters, y=y)
         outcomes, names = check_outcomes(y, sample)

@@ -47,7 +47,7 @@ class PartiallyLinear(Estimator[SlopeFit]):
     $data
     >>> fit = twinforest.PartiallyLinear(num_trees=200, seed=1).fit(X, y, w)
     >>> round(fit.average_treatment_effect().estimate, 2)
-    ???
+    2.7
     """
 
     _stored_as = "partially_linear"
@@ -97,7 +97,7 @@ class PartiallyLinear(Estimator[SlopeFit]):
         --------
         $data
         >>> twinforest.PartiallyLinear(num_trees=200, seed=1).fit(X, y, w, w_hat=0.5).y_hat_.shape
-        ???
+        (400,)
         """
         match_r = self._follows_r()
         sample = check_sample(X, sample_weight, clusters, y=y, w=w, y_hat=y_hat, w_hat=w_hat)
@@ -153,7 +153,7 @@ class PartiallyLinear(Estimator[SlopeFit]):
         --------
         $data
         >>> twinforest.PartiallyLinear(num_trees=200, seed=1).fit(X, y, w).predict(X[:2]).round(2).tolist()
-        ???
+        [2.7, 2.7]
         """
         return self.estimate(X)["estimate"].to_numpy(copy=True)
 
@@ -170,7 +170,8 @@ class PartiallyLinear(Estimator[SlopeFit]):
         --------
         $data
         >>> twinforest.PartiallyLinear(num_trees=200, seed=1).fit(X, y, w).estimate(X[:1]).round(2)
-        ???
+           estimate  std_error  lower  upper
+        0       2.7       0.11   2.49   2.91
         """
         index, slope = self._encode(X)[1], self._fitted.slope
         estimates, variances = (np.full(len(index), value) for value in (slope.estimate, slope.std_error**2))
@@ -198,7 +199,7 @@ class PartiallyLinear(Estimator[SlopeFit]):
         $data
         >>> fit = twinforest.PartiallyLinear(num_trees=200, seed=1).fit(X, y, w)
         >>> round(fit.average_treatment_effect().std_error, 2)
-        ???
+        0.11
         """
         fit, level = self._fitted, settings.confidence_level(level)
         if target_sample != "overlap":

@@ -29,7 +29,7 @@ class ProbabilityForest(forest.Forest):
     $data
     >>> forest = twinforest.ProbabilityForest(num_trees=200, seed=1).fit(X, y > 0)
     >>> forest.predict(X[:2]).round(2).tolist()
-    ???
+    [[0.44, 0.56], [0.44, 0.56]]
     """
 
     _stored_as = "probability_forest"
@@ -79,7 +79,7 @@ class ProbabilityForest(forest.Forest):
         $data
         >>> forest = twinforest.ProbabilityForest(num_trees=200, seed=1).fit(X, y > 0)
         >>> forest.classes_
-        ???
+        [False, True]
         """
         sample = check_sample(X, sample_weight, clusters, y=y)
         codes, classes = check_classes(y, "y", sample)

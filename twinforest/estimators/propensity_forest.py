@@ -30,7 +30,7 @@ class PropensityForest(WagerAtheyForest):
     $data
     >>> forest = twinforest.PropensityForest(num_trees=500, seed=1).fit(X, y, w)
     >>> forest.predict(X[:3]).round(2).tolist()
-    ???
+    [2.93, 2.82, 2.96]
     """
 
     _stored_as = "propensity_forest"
@@ -55,7 +55,7 @@ class PropensityForest(WagerAtheyForest):
         --------
         $data
         >>> twinforest.PropensityForest(num_trees=100, seed=1).fit(X, y, w).sample_size_
-        ???
+        40
         """
         sample = check_sample(X, y=y, w=w)
         default_size = min(sample.num_rows // 2, max(20, sample.num_rows // 10))

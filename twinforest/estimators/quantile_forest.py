@@ -33,7 +33,7 @@ class QuantileForest(forest.Forest):
     $data
     >>> forest = twinforest.QuantileForest(num_trees=200, seed=1).fit(X, y)
     >>> forest.predict(X[:1]).round(2).tolist()
-    ???
+    [[-2.51, 0.36, 3.29]]
     """
 
     _stored_as = "quantile_forest"
@@ -69,7 +69,7 @@ class QuantileForest(forest.Forest):
         $data
         >>> forest = twinforest.QuantileForest(num_trees=200, seed=1, quantiles=[0.25, 0.75]).fit(X, y)
         >>> forest.predict().shape
-        ???
+        (400, 2)
         """
         sample = check_sample(X, None, clusters, y=y)
         quantiles, by_means = (
@@ -99,7 +99,7 @@ class QuantileForest(forest.Forest):
         $data
         >>> forest = twinforest.QuantileForest(num_trees=200, seed=1).fit(X, y)
         >>> forest.predict(X[:2], quantiles=[0.5]).round(2).tolist()
-        ???
+        [[0.36], [0.19]]
         """
         return predictions(
             self, X, Quantiles(_check_quantiles(self._fitted.labels if quantiles is None else quantiles))

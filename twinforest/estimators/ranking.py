@@ -37,7 +37,7 @@ def rank_average_treatment_effect(
     --------
     $forest
     >>> round(twinforest.rank_average_treatment_effect(forest.get_scores(), X[:, 0], seed=1).estimate, 2)
-    ???
+    0.63
     """
     sample, frame = check_given_scores(scores, priorities, sample_weight, clusters)
     request = check_ranking(frame, target, q, R, seed, level, settings.flag("match_r", match_r))

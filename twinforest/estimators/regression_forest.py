@@ -22,7 +22,7 @@ class RegressionForest(RegressorMixin, forest.Forest):
     $data
     >>> forest = twinforest.RegressionForest(num_trees=200, seed=1).fit(X, y)
     >>> forest.predict(X[:3]).round(2).tolist()
-    ???
+    [0.29, 0.24, 0.16]
     """
 
     _stored_as = "regression_forest"
@@ -69,7 +69,7 @@ class RegressionForest(RegressorMixin, forest.Forest):
         $data
         >>> forest = twinforest.RegressionForest(num_trees=200, seed=1).fit(X, y, clusters=X[:, 0].round(2))
         >>> forest.n_features_in_
-        ???
+        5
         """
         sample = check_sample(X, sample_weight, clusters, y=y)
         return self._keep(grow(self, sample, tasks.Regression(check_outcome(y, sample)), client))

@@ -50,7 +50,7 @@ class SurvivalForest(forest.Forest):
     >>> times, events = (y - y.min()).round(1), X[:, 1] < 0.9
     >>> forest = twinforest.SurvivalForest(num_trees=200, seed=1).fit(X, times, events)
     >>> forest.predict(X[:1], failure_times=[2, 4]).round(2).tolist()
-    ???
+    [[0.97, 0.8]]
     """
 
     _stored_as = "survival_forest"
@@ -103,7 +103,7 @@ class SurvivalForest(forest.Forest):
         >>> times, events = (y - y.min()).round(1), X[:, 1] < 0.9
         >>> forest = twinforest.SurvivalForest(num_trees=200, seed=1, failure_times=[0, 2, 4]).fit(X, times, events)
         >>> forest.predict().shape
-        ???
+        (400, 3)
         """
         sample = check_sample(X, sample_weight, clusters, y=y, d=d)
         (times, events), given = check_survival(y, d, sample), self.failure_times
@@ -146,7 +146,7 @@ class SurvivalForest(forest.Forest):
         >>> times, events = (y - y.min()).round(1), X[:, 1] < 0.9
         >>> forest = twinforest.SurvivalForest(num_trees=200, seed=1).fit(X, times, events)
         >>> forest.predict(X[:2], failure_times=[2, 4], prediction_times="time").round(2).tolist()
-        ???
+        [0.97, 0.73]
         """
         num_rows = len(self._encode(X)[1])
         if prediction_type is not None:

@@ -71,7 +71,7 @@ class BaseBart(Estimator[SomeBartFit]):
         --------
         $bart
         >>> fit.split_counts().shape
-        ???
+        (2, 500, 5)
         """
         kept, kept_counts = self._fitted.matrix.kept, self._fitted.posterior.split_counts()
         counts = np.zeros((*kept_counts.shape[:2], len(kept)), np.int64)
@@ -91,7 +91,7 @@ class BaseBart(Estimator[SomeBartFit]):
         --------
         $bart
         >>> fit.variable_importance().round(1).to_dict()
-        ???
+        {'x0': 0.2, 'x1': 0.2, 'x2': 0.2, 'x3': 0.2, 'x4': 0.2}
         """
         counts = self.split_counts().sum(axis=(0, 1))
         return pd.Series(counts / max(1, counts.sum()), index=self._fitted.matrix.names, name="importance")
@@ -109,7 +109,7 @@ class BaseBart(Estimator[SomeBartFit]):
         --------
         $bart
         >>> fit.diagnostics()["rhat"].round(1).to_dict()
-        ???
+        {'sigma': 1.0, 'mean_prediction': 1.0}
         """
         if self._fitted.posterior.sigma.shape[1] < mixing.FEWEST_DRAWS:
             raise ValueError(f"Diagnostics need {mixing.FEWEST_DRAWS} draws in each chain. Raise n_samples.")
@@ -130,7 +130,7 @@ class BaseBart(Estimator[SomeBartFit]):
         --------
         $bart
         >>> list(fit.traces())
-        ???
+        ['sigma', 'mean_prediction']
         """
         sampled = {"sigma": self._fitted.posterior.sigma, "k": self._fitted.posterior.k}
         return {**{name: draws for name, draws in sampled.items() if np.ptp(draws)}, **self._average_trace()}
@@ -148,7 +148,7 @@ class BaseBart(Estimator[SomeBartFit]):
         --------
         $bart
         >>> fit.to_arviz().posterior["sigma"].shape
-        ???
+        (2, 500)
         """
         try:
             import arviz

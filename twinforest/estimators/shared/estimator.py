@@ -85,7 +85,7 @@ class Estimator(BaseEstimator, Generic[SomeFit]):
         --------
         $forest
         >>> list(forest.summary().tables)
-        ???
+        ['Average effect', 'Estimates for the training rows', 'Most important covariates']
         """
         return summarise(self)
 

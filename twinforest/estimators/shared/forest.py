@@ -40,7 +40,7 @@ class Forest(Estimator[ForestFit]):
         --------
         $forest
         >>> forest.split_frequencies(max_depth=2).to_numpy().tolist()
-        ???
+        [[122, 63, 3, 9, 3], [96, 136, 31, 55, 48]]
         """
         counts = self._fitted.forest.split_frequencies(settings.whole_number("max_depth", max_depth, most=_DEEPEST))
         return pd.DataFrame(counts, columns=self._sample.schema.encoded_names).rename_axis("depth")
@@ -63,7 +63,7 @@ class Forest(Estimator[ForestFit]):
         --------
         $forest
         >>> forest.variable_importance().round(2).to_dict()
-        ???
+        {'x0': 0.5, 'x1': 0.31, 'x2': 0.05, 'x3': 0.08, 'x4': 0.06}
         """
         importance = self._fitted.forest.variable_importance(
             settings.number_in("decay_exponent", decay_exponent, -50, 50, "[]"),
@@ -84,7 +84,7 @@ class Forest(Estimator[ForestFit]):
         --------
         $forest
         >>> forest.get_forest_weights(X[:3]).shape
-        ???
+        (3, 400)
         """
         weights = self._fitted.forest.forest_weights(ForestQuery(self._encode(X)[0], self._threads))
         required(self._fitted, np.where(np.diff(weights.indptr), 1, np.nan), "set of weights", X is None)
@@ -108,7 +108,7 @@ class Forest(Estimator[ForestFit]):
         --------
         $forest
         >>> forest.get_tree(0).describe(0)
-        ???
+        'x0 <= 0.519183'
         """
         fit = self._fitted
         index = settings.whole_number("index", index, least=0, most=fit.num_trees - 1)
@@ -134,7 +134,7 @@ class Forest(Estimator[ForestFit]):
         --------
         $forest
         >>> forest.get_leaf_node(0, X[:3]).tolist()
-        ???
+        [9, 13, 12]
         """
         index = (tree if isinstance(tree, Tree) else self.get_tree(tree)).index
         return self._fitted.forest.leaf_nodes(index, self._points(X)[0], self._threads).astype(np.int64)
@@ -163,7 +163,7 @@ def predict(self: Forest, X: Table | None = None) -> Array:
     $data
     >>> forest = twinforest.ProbabilityForest(num_trees=200, seed=1).fit(X, y > 0)
     >>> forest.predict(X[:2]).round(2).tolist()
-    ???
+    [[0.44, 0.56], [0.44, 0.56]]
     """
     return predictions(self, X)
 
@@ -184,7 +184,7 @@ def estimate(self: Forest, X: Table | None = None, level: float = 0.95) -> pd.Da
     $data
     >>> forest = twinforest.ProbabilityForest(num_trees=200, seed=1).fit(X, y > 0)
     >>> forest.estimate(X[:2])["std_error"].shape
-    ???
+    (2, 2)
     """
     return intervals(self, X, level)
 
@@ -203,7 +203,7 @@ def oob_errors(self: Forest) -> pd.DataFrame:
     --------
     $forest
     >>> forest.oob_errors().mean().round(2).to_dict()
-    ???
+    {'debiased_error': 1.02, 'excess_error': 0.0}
     """
     debiased, excess = self._fitted.forest.oob_errors(self._threads)
     required(self._fitted, debiased, "error estimate", out_of_bag=True)
@@ -223,7 +223,7 @@ def test_calibration(self: Forest, vcov_type: str = "HC3") -> Estimates:  # noqa
     --------
     $forest
     >>> forest.test_calibration().estimate.round(1).tolist()
-    ???
+    [1.0, 1.4]
     """
     out_of_bag_estimates(self, slice(None))
     found = self._fitted.forest.calibration(settings.one_of("vcov_type", vcov_type, VCOV_TYPES), self._threads)

@@ -36,7 +36,7 @@ def predict(
     --------
     $forest
     >>> forest.predict(X[:3]).round(2).tolist()
-    ???
+    [3.5, 3.04, 3.61]
     """
     return predictions(self, X, _correction(self, X, linear_correction_variables, ll_lambda, ll_weight_penalty))
 
@@ -64,7 +64,9 @@ def estimate(
     --------
     $forest
     >>> forest.estimate(X[:2]).round(2)
-    ???
+       estimate  std_error  lower  upper
+    0      3.50       0.15   3.20   3.79
+    1      3.04       0.25   2.55   3.52
     """
     return intervals(self, X, level, _correction(self, X, linear_correction_variables, ll_lambda, ll_weight_penalty))
 

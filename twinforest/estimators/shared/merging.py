@@ -37,7 +37,7 @@ def merge_forests(forests: Sequence[SomeForest]) -> SomeForest:
     $data
     >>> parts = [twinforest.RegressionForest(num_trees=100, seed=seed).fit(X, y) for seed in (1, 5000)]
     >>> twinforest.merge_forests(parts).num_trees
-    ???
+    200
     """
     forests = list(forests)
     if not forests or not all(isinstance(forest, Forest) and type(forest) is type(forests[0]) for forest in forests):

@@ -67,7 +67,7 @@ def read_rds(path: str | os.PathLike[str]) -> Any:
     >>> import os
     >>> twinforest.bridge.run_r(code, X=X, y=y, w=w, path=os.path.abspath("forest.rds"))
     >>> twinforest.read_rds("forest.rds").predict(X[:2]).round(2).tolist()
-    ???
+    [3.37, 3.08]
     """
     from twinforest.storage.rds.forests import read_saved_trees  # rdata is slow to import.
 

@@ -53,7 +53,7 @@ def get_scores(
     --------
     $forest
     >>> forest.get_scores(subset=[0, 1, 2]).round(1).tolist()
-    ???
+    [7.8, 0.6, 6.1]
     """
     request = _score_request(self, subset, debiasing_weights, compliance_score, num_trees_for_weights)
     _check_scores(self, request)
@@ -92,7 +92,7 @@ def average_treatment_effect(
     $forest
     >>> average = forest.average_treatment_effect()
     >>> round(average.estimate, 2), round(average.std_error, 2)
-    ???
+    (2.7, 0.11)
     """
     level = settings.confidence_level(level)
     scoring = _score_request(self, subset, debiasing_weights, compliance_score, num_trees_for_weights)
@@ -133,7 +133,7 @@ def best_linear_projection(
     --------
     $forest
     >>> forest.best_linear_projection(X).estimate.round(1).tolist()
-    ???
+    [0.6, 2.7, 2.2, 0.0, -0.4, -0.2]
     """
     fit = self._fitted
     scoring = _score_request(self, subset, debiasing_weights, compliance_score, num_trees_for_weights)
@@ -186,7 +186,7 @@ def rank_average_treatment_effect(
     --------
     $forest
     >>> round(forest.rank_average_treatment_effect(X[:, 0]).estimate, 2)
-    ???
+    0.63
     """
     fit = self._fitted
     scoring = _score_request(self, subset, debiasing_weights, compliance_score, num_trees_for_weights)

@@ -48,7 +48,7 @@ class WagerAtheyForest(Estimator[WagerAtheyFit]):
         --------
         $wager_athey
         >>> forest.predict(X[:3]).round(2).tolist()
-        ???
+        [3.44, 2.9, 3.49]
         """
         return self._fitted.forest.predict(self._points(X)[0], self._threads)
 
@@ -65,7 +65,9 @@ class WagerAtheyForest(Estimator[WagerAtheyFit]):
         --------
         $wager_athey
         >>> forest.estimate(X[:2]).round(1)
-        ???
+           estimate  std_error  lower  upper
+        0       3.4        0.3    2.9    3.9
+        1       2.9        0.3    2.4    3.4
         """
         level, (points, index) = settings.confidence_level(level), self._points(X)
         return normal_intervals(*self._fitted.forest.predict_with_variance(points, self._threads), level, index)
@@ -83,7 +85,7 @@ class WagerAtheyForest(Estimator[WagerAtheyFit]):
         --------
         $wager_athey
         >>> forest.jackknife_variance(X[:3]).round(2).tolist()
-        ???
+        [0.01, 0.12, -0.03]
         """
         return self._fitted.forest.predict_with_variance(self._points(X)[0], self._threads, calibrate=False)[1]
 
@@ -115,7 +117,7 @@ class WagerAtheyForest(Estimator[WagerAtheyFit]):
         --------
         $wager_athey
         >>> round(forest.average_treatment_effect().estimate, 2)
-        ???
+        2.7
         """
         fit, level = self._fitted, settings.confidence_level(level)
         rows = select_rows(fit.sample, subset)
@@ -139,7 +141,7 @@ class WagerAtheyForest(Estimator[WagerAtheyFit]):
         --------
         $wager_athey
         >>> forest.variable_importance().round(2).to_dict()
-        ???
+        {'x0': 0.47, 'x1': 0.27, 'x2': 0.09, 'x3': 0.1, 'x4': 0.08}
         """
         counts = split_frequencies(self._fitted.forest.trees, self._sample.X.shape[1], max_depth=4)
         return pd.Series(importance(counts, decay_exponent=2), self._sample.schema.encoded_names, name="importance")

@@ -133,6 +133,9 @@ def _check_forest_fit(fit: fits.ForestFit, context: Context) -> None:
     task, num_levels = fit.forest.spec.task, len(fit.levels)
     num_labels = 1 if fit.labels is None else len(fit.labels)
     require(num_labels == num_outputs(task, num_levels), "the labels do not fit the predictions")
+    if isinstance(task, tasks.Quantile | tasks.Survival):
+        grid = task.quantiles if isinstance(task, tasks.Quantile) else task.failure_times
+        require(np.array_equal(np.asarray(fit.labels), grid), "the labels do not fit the predictions")
     require(all(len(span) == 2 and span[1] > 0 for span in fit.seed_spans) and fit.seed_spans, "the seeds are missing")
     shapes = {f"{name}_hat": np.shape(values) for name in "ywz" if (values := task.columns.get(name)) is not None}
     if isinstance(task, tasks.Probability | tasks.MultiArm):

@@ -205,7 +205,8 @@ def _bart(old: Fields) -> Fields:
     model = old["_model"]
     _drop_copy(old["sigma_"], model["sigma"])
     _drop_copy(old["k_"], model["k"])
-    if (state := model["stream_state"]) is not None:
-        # R gave its state back as signed words, in floating point.
-        stream_from(state.astype(np.int64).astype(np.uint32) if "model" in model and state.dtype == float else state)
+    if (state := model["stream_state"]) is not None and "model" in model:  # R gave its words back in floating point.
+        _drop_copy(state, np.empty(_STATE_LENGTH))
+    elif state is not None:
+        stream_from(state)
     return {"matrix": old["_design"], "posterior": _without(model, "stream_state"), "event": old["event_"]}

@@ -96,6 +96,7 @@ def _check_native_forest(fit: NativeForest, context: Context) -> None:
 def _check_wager_athey(forest: WagerAtheyTrees, context: Context) -> None:
     trees, calibration = forest.trees, forest.calibration
     require((len(trees.cuts), trees.leaves.shape[1]) == (len(trees.splits), 1), "the cuts do not fit the splits")
+    require(not trees.origins.any(), "the trees have places in a random stream, which these forests do not keep")
     require(0 < forest.sample_size < len(forest.X), "the size of the subsamples is out of range")
     require(
         calibration is None or len(calibration.prior) == NUM_CELLS * bool(calibration.noise), "the prior does not fit"
