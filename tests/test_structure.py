@@ -1,12 +1,15 @@
 """The shape that keeps estimators easy to find and to add to. import-linter checks the order of imports."""
 
 import inspect
+from pathlib import Path
 
 import pytest
 
 import twinforest
+from tests.processes import run_python
 from tests.storage.kinds import KINDS
 from twinforest import bridge, validation
+from twinforest.bridge import install
 from twinforest.bridge.dbarts import DbartsPosterior
 from twinforest.bridge.grf import GrfForest
 from twinforest.core.bart.engine import Posterior
@@ -40,3 +43,17 @@ def test_a_protocol_declares_every_question_that_its_engines_answer(protocol, en
 def test_an_estimator_that_r_computes_is_not_its_own_twin():
     with pytest.raises(ValueError, match="has no twin"):
         validation.r_twin(bridge.CausalForest())
+
+
+def test_no_estimator_of_the_bridge_runs_a_kernel(tmp_path):
+    """They inherit from the native ones, and a comparison would prove nothing if they shared a computation."""
+    (tmp_path / "r").symlink_to(install.install().parent)
+    code = """
+    from tests.storage.kinds import NAMES, answers, fitted
+    for name in NAMES:
+        if name.startswith("bridge."):
+            answers(fitted(name))
+    """
+    result = run_python(code, {"TWINFOREST_CACHE_DIR": str(tmp_path), "PYTHONPATH": str(Path(__file__).parents[1])})
+    assert result.returncode == 0, result.stderr
+    assert "compiling" not in result.stderr

@@ -17,7 +17,7 @@ from tests.storage.record import RECORDED, recorded_answers
 from tests.storage.variations import WEIGHTS
 from twinforest import CausalForest, PartiallyLinear, RRandom, bridge, load, validation
 from twinforest.native import parallel
-from twinforest.storage.models.schema import REAL, Record
+from twinforest.storage.models.schema import REAL, Context, Record
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FORMATS = sorted(Path(__file__).parent.glob("format*"))
@@ -193,3 +193,9 @@ def test_an_attribute_that_a_user_set_in_format_1_still_opens(tmp_path):
     path = Path(shutil.copy(FORMATS[0] / "CausalKNN.twinforest", tmp_path))
     rewritten(path, lambda text: text.replace('"k": 10', '"note": "wave 2", "k": 10', 1))
     assert load(path).note == "wave 2"
+
+
+def test_a_renamed_field_keeps_its_name_in_the_file():
+    record, context = Record(twinforest.Chi, renamed={"degrees": "df"}, degrees=REAL, scale=REAL), Context(float, {})
+    assert record.write(twinforest.Chi(3, 2), context) == {"degrees": 3, "scale": 2}
+    assert record.read({"degrees": 3, "scale": 2}, context) == twinforest.Chi(3, 2)

@@ -16,12 +16,12 @@ from twinforest.storage.models.schema import (
     REAL,
     TEXT,
     WHOLE,
+    ArrayOf,
     Context,
     Derived,
     Each,
     Field,
     Maybe,
-    Numbers,
     Record,
     Value,
     earlier,
@@ -50,17 +50,17 @@ def _check_model(model: RModel, context: Context) -> None:
         require(stream.eof and not stream.unused_data, "the object that R saved is not whole")
 
 
-def _check_arguments(arguments: dict[str, Any], expected: dict[str, Numbers], context: Context) -> None:
+def _check_arguments(arguments: dict[str, Any], expected: dict[str, ArrayOf], context: Context) -> None:
     for name in (name for name in expected if arguments.get(name) is not None):
         expected[name].checked(arguments[name], context.sizes)
 
 
 def _check_grf(forest: GrfForest, context: Context) -> None:
-    expected = {"X": Numbers(np.float64, "rows", "columns"), "sample.weights": per_row()}
-    expected["clusters"] = Numbers(np.int64, "rows")
+    expected = {"X": ArrayOf(np.float64, "rows", "columns"), "sample.weights": per_row()}
+    expected["clusters"] = ArrayOf(np.int64, "rows")
     for name, values in {**forest.spec.task.columns, **forest.nuisances}.items():
         if values is not None:
-            expected[name.capitalize().replace("_", ".")] = Numbers(values.dtype, *values.shape)
+            expected[name.capitalize().replace("_", ".")] = ArrayOf(values.dtype, *values.shape)
     models = [forest.model]
     for model in models:  # The list grows by the parts of merged forests.
         models += model.parts
@@ -79,9 +79,9 @@ def _check_dbarts(posterior: DbartsPosterior, context: Context) -> None:
     arguments, columns = posterior.model.arguments, "sampler columns"
     expected = {"X": per_row(columns), "y": per_row(), "weights": per_row(), "offset": per_row()}
     expected |= {
-        "chi": Numbers(np.float64, 2),
-        "n_cuts": Numbers(np.int64, columns),
-        "split_probs": Numbers(np.float64, columns),
+        "chi": ArrayOf(np.float64, 2),
+        "n_cuts": ArrayOf(np.int64, columns),
+        "split_probs": ArrayOf(np.float64, columns),
     }
     _check_arguments({**arguments, **arguments.get("s", {})}, expected, context)
     if arguments.get("stream") is not None:
@@ -120,7 +120,7 @@ BY_R = EngineFormat(
             model=_MODEL,
             nuisances=NUISANCES,
             tuning=TUNING,
-            step_errors=Maybe(Numbers(np.float64, None)),
+            step_errors=Maybe(ArrayOf(np.float64, None)),
         ),
         "bart": Record(
             DbartsPosterior,

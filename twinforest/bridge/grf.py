@@ -15,7 +15,7 @@ from twinforest.core.defaults import without_defaults
 from twinforest.core.forest.averages import AverageRequest, ProjectionRequest, ScoreRequest
 from twinforest.core.forest.engine import Curves, ForestQuery, ForestSpec
 from twinforest.core.forest.options import require_estimates
-from twinforest.core.forest.tasks import Boosted, Task
+from twinforest.core.forest.tasks import Boosted, ForestTask
 from twinforest.core.forest.tree import TreeArrays
 from twinforest.core.forest.tuning import TuningOutput, typed
 from twinforest.core.machine import Resources, require_memory
@@ -44,7 +44,7 @@ def _given(method: Callable[..., Any], /, **values: Any) -> dict[str, Any]:
     return in_r_terms(without_defaults(method, values))
 
 
-def _fit_arguments(spec: ForestSpec[Task], num_threads: int) -> dict[str, Any]:
+def _fit_arguments(spec: ForestSpec[ForestTask], num_threads: int) -> dict[str, Any]:
     sample, options = spec.sample, spec.options
     require_memory(
         _PEAK_BYTES_PER_DRAWN_ROW * options.trees_grown * sample.num_rows * options.sample_fraction,
@@ -72,7 +72,7 @@ class Grf:
     saved: RModel | None = None
     """A forest that R has already grown, to be used in place of a new one."""
 
-    def fit(self, spec: ForestSpec[Task], resources: Resources) -> "GrfForest":
+    def fit(self, spec: ForestSpec[ForestTask], resources: Resources) -> "GrfForest":
         if resources.client is not None:
             raise ValueError("grf cannot use a cluster. Leave out client.")
         model = self.saved or RModel.fit(
@@ -97,7 +97,7 @@ class GrfForest:
     """A `FittedForest`."""
 
     departures = ()
-    spec: ForestSpec[Task]
+    spec: ForestSpec[ForestTask]
     model: RModel
     nuisances: dict[str, Array]
     tuning: TuningOutput | None

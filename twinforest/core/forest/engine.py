@@ -7,7 +7,7 @@ from twinforest.core.data import Sample
 from twinforest.core.departures import Departure
 from twinforest.core.forest.averages import AverageRequest, ProjectionRequest, ScoreRequest
 from twinforest.core.forest.options import ForestOptions
-from twinforest.core.forest.tasks import Task
+from twinforest.core.forest.tasks import ForestTask
 from twinforest.core.forest.tree import TreeArrays
 from twinforest.core.forest.tuning import Tuning, TuningOutput
 from twinforest.core.machine import Resources
@@ -16,7 +16,7 @@ from twinforest.core.results import Average, Coefficients
 from twinforest.core.typing import Array
 from twinforest.core.weighting import Weighted, observation_weights
 
-SomeTask = TypeVar("SomeTask", bound=Task, covariant=True)
+SomeTask = TypeVar("SomeTask", bound=ForestTask, covariant=True)
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class FittedForest(Protocol):
     """
 
     @property
-    def spec(self) -> ForestSpec[Task]: ...
+    def spec(self) -> ForestSpec[ForestTask]: ...
 
     @property
     def departures(self) -> tuple[Departure, ...]: ...
@@ -135,4 +135,4 @@ class FittedForest(Protocol):
 
 
 class ForestEngine(Protocol):
-    def fit(self, spec: ForestSpec[Task], resources: Resources) -> FittedForest: ...
+    def fit(self, spec: ForestSpec[ForestTask], resources: Resources) -> FittedForest: ...

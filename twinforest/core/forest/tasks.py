@@ -13,7 +13,7 @@ _COLUMNS = ("y", "w", "z", "d", *NUISANCES)
 
 
 @dataclass(frozen=True)
-class Task:
+class ForestTask:
     grf_function: ClassVar[str]
     y: Array
 
@@ -29,33 +29,33 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Regression(Task):
+class Regression(ForestTask):
     grf_function = "regression_forest"
 
 
 @dataclass(frozen=True)
-class MultiRegression(Task):
+class MultiRegression(ForestTask):
     """y is rows × outcomes."""
 
     grf_function = "multi_regression_forest"
 
 
 @dataclass(frozen=True)
-class Probability(Task):
+class Probability(ForestTask):
     """y numbers the classes from 0."""
 
     grf_function = "probability_forest"
 
 
 @dataclass(frozen=True)
-class Quantile(Task):
+class Quantile(ForestTask):
     grf_function = "quantile_forest"
     quantiles: Array
     regression_splitting: bool
 
 
 @dataclass(frozen=True)
-class Survival(Task):
+class Survival(ForestTask):
     grf_function = "survival_forest"
     d: Array
     failure_times: Array
@@ -64,7 +64,7 @@ class Survival(Task):
 
 
 @dataclass(frozen=True)
-class LocalLinear(Task):
+class LocalLinear(ForestTask):
     grf_function = "ll_regression_forest"
     enable_ll_split: bool
     ll_split_weight_penalty: bool
@@ -74,7 +74,7 @@ class LocalLinear(Task):
 
 
 @dataclass(frozen=True)
-class Boosted(Task):
+class Boosted(ForestTask):
     grf_function = "boosted_regression_forest"
     boost_steps: int | None
     boost_error_reduction: float
@@ -83,7 +83,7 @@ class Boosted(Task):
 
 
 @dataclass(frozen=True)
-class Causal(Task):
+class Causal(ForestTask):
     grf_function = "causal_forest"
     w: Array
     y_hat: Array | None
@@ -92,7 +92,7 @@ class Causal(Task):
 
 
 @dataclass(frozen=True)
-class Instrumental(Task):
+class Instrumental(ForestTask):
     grf_function = "instrumental_forest"
     w: Array
     z: Array
@@ -104,7 +104,7 @@ class Instrumental(Task):
 
 
 @dataclass(frozen=True)
-class CausalSurvival(Task):
+class CausalSurvival(ForestTask):
     grf_function = "causal_survival_forest"
     w: Array
     d: Array
@@ -117,7 +117,7 @@ class CausalSurvival(Task):
 
 
 @dataclass(frozen=True)
-class MultiArm(Task):
+class MultiArm(ForestTask):
     """y and y_hat are rows × outcomes. w numbers the arms from 0, the reference, and w_hat is rows × arms."""
 
     grf_function = "multi_arm_causal_forest"
@@ -128,7 +128,7 @@ class MultiArm(Task):
 
 
 @dataclass(frozen=True)
-class LinearModel(Task):
+class LinearModel(ForestTask):
     """y and y_hat are rows × outcomes, and w and w_hat are rows × regressors."""
 
     grf_function = "lm_forest"

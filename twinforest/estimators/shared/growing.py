@@ -11,7 +11,7 @@ from twinforest.core.departures import Departure
 from twinforest.core.fits import ForestFit
 from twinforest.core.forest.engine import ForestEngine, ForestQuery, ForestSpec, PredictionOptions
 from twinforest.core.forest.options import check_options, check_sample_size, require_estimates
-from twinforest.core.forest.tasks import Boosted, LinearModel, MultiArm, Task
+from twinforest.core.forest.tasks import Boosted, ForestTask, LinearModel, MultiArm
 from twinforest.core.forest.tuning import check_tuning
 from twinforest.core.machine import Resources
 from twinforest.core.messages import NoSplitWarning, NotAvailable, counted, warn
@@ -25,7 +25,7 @@ AnyForest = Estimator[ForestFit]
 def grow(
     estimator: AnyForest,
     sample: Sample,
-    task: Task,
+    task: ForestTask,
     client: Any,
     departures: Iterable[Departure] = (),
     *,
@@ -58,7 +58,7 @@ def grow(
     )
 
 
-def _specify(estimator: AnyForest, sample: Sample, task: Task) -> ForestSpec[Task]:
+def _specify(estimator: AnyForest, sample: Sample, task: ForestTask) -> ForestSpec[ForestTask]:
     given = estimator.get_params(deep=False)
     tuning = check_tuning(given)
     # Boosting has no such setting, since each step needs the one before out of bag.

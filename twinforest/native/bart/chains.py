@@ -10,7 +10,7 @@ from twinforest.core.progress import Progress
 from twinforest.core.streams import RStream
 from twinforest.core.typing import Array
 from twinforest.native.bart.ensemble import has_room, with_more_room
-from twinforest.native.bart.sampler import Record, Sampler, run_sweeps
+from twinforest.native.bart.sampler import KeptDraws, Sampler, run_sweeps
 from twinforest.native.random.mt32 import POSITION, generator_from, seeded_generator
 from twinforest.native.random.r_random import RRandom
 
@@ -26,7 +26,7 @@ class Chain:
 
     def __init__(self, sampler: Sampler) -> None:
         self.sampler = sampler
-        self.records: list[Record] = []
+        self.records: list[KeptDraws] = []
 
     def steps(self, num_sweeps: int, thinning: int) -> Iterator[int]:
         """Sweep, keeping every `thinning`-th draw, or none if that is 0. Yield how many sweeps each step made."""
@@ -38,21 +38,21 @@ class Chain:
             if not has_room.py_func(ensemble):  # type: ignore[attr-defined]
                 self.sampler = self.sampler._replace(ensemble=with_more_room(ensemble))
             room = (step if thinning else 1) * (int(ensemble.sizes.sum()) + 2 * num_trees) + 4 * num_trees
-            record = Record(
+            record = KeptDraws(
                 np.empty(room, np.int32), np.empty(room), np.empty((step, 2), np.int64), *np.empty((2, step))
             )
             reached, count = run_sweeps(self.sampler, done, min(done + step, num_sweeps), thinning, record)
             if count:
                 num_rules, num_values = record.ends[count - 1]
                 kept = record.rules[:num_rules].copy(), record.values[:num_values].copy()
-                self.records.append(Record(*kept, *(part[:count] for part in record[2:])))
+                self.records.append(KeptDraws(*kept, *(part[:count] for part in record[2:])))
             yield reached - done
             done = reached
 
 
 def run_chains(
     start: Callable[[Array], Sampler], options: BartOptions, num_threads: int
-) -> tuple[Record, Array | None]:
+) -> tuple[KeptDraws, Array | None]:
     """All chains' draws, one chain after another, and the state in which they leave a stream given as the seed.
 
     `start` makes a sampler from its generator.
@@ -95,7 +95,7 @@ def _finish(chains: list[Iterator[int]], num_threads: int, advance: Callable[[in
             chains = [steps for steps, num_sweeps in zip(chains, made, strict=True) if num_sweeps is not None]
 
 
-def _joined(records: list[Record]) -> Record:
+def _joined(records: list[KeptDraws]) -> KeptDraws:
     lengths = np.concatenate([np.diff(record.ends, axis=0, prepend=0) for record in records])
     rules, values, _, sigma, k = (np.concatenate(parts) for parts in zip(*records, strict=True))
-    return Record(rules, values, np.cumsum(lengths, axis=0), sigma, k)
+    return KeptDraws(rules, values, np.cumsum(lengths, axis=0), sigma, k)

@@ -24,7 +24,7 @@ _PREDICTIVE_TOLERANCE = 1e-12
 class SampledPosterior:
     cuts: Cuts
     rules: Array
-    """`rules`, `values` and `ends` are as in `sampler.Record`, with values in the outcome's units."""
+    """`rules`, `values` and `ends` are as in `sampler.KeptDraws`, with values in the outcome's units."""
     values: Array
     ends: Array
     centre: float

@@ -41,7 +41,7 @@ class Sampler(NamedTuple):
     hyperpriors: Hyperpriors
 
 
-class Record(NamedTuple):
+class KeptDraws(NamedTuple):
     """Kept draws, one after another, each as `ensemble.write_trees` gives it."""
 
     rules: Array
@@ -53,7 +53,7 @@ class Record(NamedTuple):
 
 
 @kernel
-def run_sweeps(sampler: Sampler, done: int, goal: int, thinning: int, record: Record) -> tuple[int, int]:
+def run_sweeps(sampler: Sampler, done: int, goal: int, thinning: int, record: KeptDraws) -> tuple[int, int]:
     """Sweep until `done` reaches `goal`, or a tree or the record might run out of room.
 
     Return the new count and how many draws were recorded. With a thinning of 0 none are.
@@ -98,7 +98,7 @@ def draw_variance(generator: Array, priors: Hyperpriors, residuals: Residuals, n
 
 
 @helper
-def _can_record(ensemble: Ensemble, record: Record, num_recorded: int) -> bool:
+def _can_record(ensemble: Ensemble, record: KeptDraws, num_recorded: int) -> bool:
     needed = record.ends[num_recorded - 1, 0] if num_recorded else 0
     for size in ensemble.sizes:
         needed += size + 2
@@ -106,7 +106,7 @@ def _can_record(ensemble: Ensemble, record: Record, num_recorded: int) -> bool:
 
 
 @helper
-def _record(sampler: Sampler, record: Record, draw: int) -> None:
+def _record(sampler: Sampler, record: KeptDraws, draw: int) -> None:
     first_rule, first_value = (record.ends[draw - 1, 0], record.ends[draw - 1, 1]) if draw else (0, 0)
     num_rules, num_values = write_trees(sampler.ensemble, record.rules[first_rule:], record.values[first_value:])
     record.ends[draw, 0], record.ends[draw, 1] = first_rule + num_rules, first_value + num_values

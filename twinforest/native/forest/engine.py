@@ -38,7 +38,7 @@ from twinforest.native.forest.trainers.trainer import SavedTrees, Trained, Train
 from twinforest.native.inference import regressions
 from twinforest.native.inference.ranking import ranked_effects
 
-_TRAINERS: dict[type[tasks.Task], Callable[[Any, Training], Trained]] = {
+_TRAINERS: dict[type[tasks.ForestTask], Callable[[Any, Training], Trained]] = {
     tasks.Regression: regression.train_regression,
     tasks.MultiRegression: vector.train_multi_regression,
     tasks.Probability: vector.train_probability,
@@ -60,7 +60,7 @@ class NativeForests:
 
     saved: tuple[SavedTrees, ...] = ()
 
-    def fit(self, spec: ForestSpec[tasks.Task], resources: Resources) -> "NativeForest":
+    def fit(self, spec: ForestSpec[tasks.ForestTask], resources: Resources) -> "NativeForest":
         covariates = RankedCovariates.of(spec.sample.X, resources.num_threads)
         training = Training(spec.sample, covariates, spec.match_r, resources, saved=self.saved)
         return NativeForest(spec, _TRAINERS[type(spec.task)](spec, training))
@@ -70,7 +70,7 @@ class NativeForests:
 class NativeForest:
     """A `FittedForest`."""
 
-    spec: ForestSpec[tasks.Task]
+    spec: ForestSpec[tasks.ForestTask]
     trained: Trained
 
     @property

@@ -29,7 +29,7 @@ _WEAK_COMPLIANCE = 0.01
 class Scorer:
     """A fit of one of the four forests that have scores, with one choice of nuisances."""
 
-    spec: ForestSpec[tasks.Task]
+    spec: ForestSpec[tasks.ForestTask]
     forest: GrownForest
     w: Array
     nuisances: dict[str, Array]
@@ -39,7 +39,9 @@ class Scorer:
     departures: tuple[Departure, ...] = ()
 
     @classmethod
-    def of(cls, spec: ForestSpec[tasks.Task], trained: Trained, num_threads: int, for_averages: bool = False) -> Self:
+    def of(
+        cls, spec: ForestSpec[tasks.ForestTask], trained: Trained, num_threads: int, for_averages: bool = False
+    ) -> Self:
         """With `for_averages`, the departure "corrected_average" applies if the fit found it to."""
         assert isinstance(spec.task, tasks.Causal | tasks.Instrumental | tasks.CausalSurvival | tasks.MultiArm)
         w, old, numerators = spec.task.w, trained.nuisances, trained.numerators

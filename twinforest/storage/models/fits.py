@@ -28,13 +28,13 @@ from twinforest.storage.models.schema import (
     TEXT,
     WHOLE,
     Apart,
+    ArrayOf,
     ByEngine,
     Context,
     Derived,
     Each,
     Field,
     Maybe,
-    Numbers,
     OneOf,
     Record,
     Value,
@@ -52,12 +52,12 @@ class EngineFormat(NamedTuple):
     """The settings that only estimators with this engine have."""
 
 
-def per_row(*dimensions: int | str | None) -> Numbers:
-    return Numbers(np.float64, "rows", *dimensions, finite=True)
+def per_row(*dimensions: int | str | None) -> ArrayOf:
+    return ArrayOf(np.float64, "rows", *dimensions, finite=True)
 
 
 DEPARTURES = Each(Value(Departure))
-DRAWS = Numbers(np.float64, "chains", "draws", finite=True)
+DRAWS = ArrayOf(np.float64, "chains", "draws", finite=True)
 
 
 def _check_sample(sample: Sample, context: Context) -> None:
@@ -78,11 +78,11 @@ _FIT: dict[str, Any] = {
     "sample": Record(
         Sample,
         _check_sample,
-        X=Numbers(np.float64, "rows", "columns"),
+        X=ArrayOf(np.float64, "rows", "columns"),
         schema=Record(Schema, columns=Each(_COLUMN), named=FLAG),
         index=Value(pd.Index),
         weights=Maybe(per_row()),
-        clusters=Maybe(Numbers(np.int64, "rows")),
+        clusters=Maybe(ArrayOf(np.int64, "rows")),
         has_user_index=FLAG,
     ),
     "seed": Maybe(Value(int, RStream)),
@@ -111,7 +111,7 @@ def _check_tuning(output: TuningOutput, context: Context) -> None:
     require(all((table.dtypes == np.float64).all() for table in tables), "its tables do not hold numbers")
 
 
-def _check_task(task: tasks.Task, context: Context) -> None:
+def _check_task(task: tasks.ForestTask, context: Context) -> None:
     if (events := task.columns.get("d")) is not None:
         require(np.isin(events, (0, 1)).all(), "the events are not 0 or 1")
     if isinstance(task, tasks.LocalLinear):
@@ -120,7 +120,7 @@ def _check_task(task: tasks.Task, context: Context) -> None:
         require_within(task.quantiles, 0, 1, "the quantiles")
 
 
-def num_outputs(task: tasks.Task, num_levels: int) -> int:
+def num_outputs(task: tasks.ForestTask, num_levels: int) -> int:
     """How many columns a prediction has."""
     if isinstance(task, tasks.Quantile | tasks.Survival):
         return len(task.quantiles if isinstance(task, tasks.Quantile) else task.failure_times)
@@ -164,8 +164,8 @@ def _task(kind: type, **fields: Field) -> Record:
     return Record(kind, _check_task, None, **fields)
 
 
-_VECTOR, _MEANS, _OUTCOMES, _CLASSES = per_row(), Maybe(per_row()), per_row("outcomes"), Numbers(np.int64, "rows")
-_GRID = Numbers(np.float64, None, finite=True)
+_VECTOR, _MEANS, _OUTCOMES, _CLASSES = per_row(), Maybe(per_row()), per_row("outcomes"), ArrayOf(np.int64, "rows")
+_GRID = ArrayOf(np.float64, None, finite=True)
 _TASKS = {
     "regression": _task(tasks.Regression, y=_VECTOR),
     "multi_regression": _task(tasks.MultiRegression, y=_OUTCOMES),
@@ -180,7 +180,7 @@ _TASKS = {
         enable_ll_split=FLAG,
         ll_split_weight_penalty=FLAG,
         ll_split_lambda=REAL,
-        ll_split_variables=Numbers(np.int64, None),
+        ll_split_variables=ArrayOf(np.int64, None),
         ll_split_cutoff=WHOLE,
     ),
     "boosted_regression": _task(
@@ -230,7 +230,7 @@ _TASKS = {
         y_hat=Maybe(_OUTCOMES),
         w_hat=Maybe(per_row("regressors")),
         stabilize_splits=FLAG,
-        gradient_weights=Maybe(Numbers(np.float64, "regressors")),
+        gradient_weights=Maybe(ArrayOf(np.float64, "regressors")),
     ),
 }
 NUISANCES = _Nuisances()
@@ -307,7 +307,7 @@ _BART: dict[str, Any] = {
         X=per_row("sampler columns"),
         offset=_GRID,
         names=Each(TEXT, list),
-        kept=Numbers(bool, None),
+        kept=ArrayOf(bool, None),
     ),
     "posterior": ByEngine("bart"),
 }

@@ -40,11 +40,11 @@ from twinforest.storage.models.schema import (
     FLAG,
     REAL,
     WHOLE,
+    ArrayOf,
     Context,
     Derived,
     Each,
     Maybe,
-    Numbers,
     OneOf,
     Record,
     Value,
@@ -54,10 +54,10 @@ from twinforest.storage.models.schema import (
 from twinforest.storage.models.trees import check_grown_forest, check_posterior, check_trees
 
 _VECTOR, _MATRIX, _FLOATS, _STARTS = (
-    Numbers(np.float64, "rows"),
-    Numbers(np.float64, "rows", None),
-    Numbers(np.float64, None),
-    Numbers(np.int64, None),
+    ArrayOf(np.float64, "rows"),
+    ArrayOf(np.float64, "rows", None),
+    ArrayOf(np.float64, None),
+    ArrayOf(np.int64, None),
 )
 _NO_CACHE = Derived(lambda _: {})
 _PREDICTIONS: dict[type, type] = {
@@ -117,11 +117,11 @@ def _ranked(values: dict[str, Any]) -> RankedCovariates:
 _TREES = Record(
     Trees,
     check_trees,
-    splits=Numbers(np.int32, None, 4),
-    leaves=Numbers(np.float64, None, None),
+    splits=ArrayOf(np.int32, None, 4),
+    leaves=ArrayOf(np.float64, None, None),
     starts=_STARTS,
-    in_bag=Numbers(np.uint8, None, None),
-    origins=Numbers(np.int64, None, 2),
+    in_bag=ArrayOf(np.uint8, None, None),
+    origins=ArrayOf(np.int64, None, 2),
     cuts=_FLOATS,
 )
 _SCALING = Record(Scaling, offset=Value(int, float, tuple), scale=REAL)
@@ -137,14 +137,14 @@ _GROWN = Record(
         causal=Record(CausalPrediction, y=_VECTOR, w=_VECTOR),
         instrumental=Record(InstrumentalPrediction, y=_VECTOR, w=_VECTOR, z=_VECTOR),
         causal_survival=Record(CausalSurvivalPrediction, numerators=_VECTOR, denominators=_VECTOR),
-        multi_causal=Record(MultiCausalPrediction, y=Numbers(np.float64, "rows", "outcomes"), w=_MATRIX),
+        multi_causal=Record(MultiCausalPrediction, y=ArrayOf(np.float64, "rows", "outcomes"), w=_MATRIX),
     ),
     estimate_scaling=_SCALING,
     outcome_scaling=_SCALING,
     least_spread=REAL,
     departures=DEPARTURES,
     tuning=TUNING,
-    stored_members=Maybe(Record(Members, rows=Numbers(np.uint32, None), starts=_STARTS)),
+    stored_members=Maybe(Record(Members, rows=ArrayOf(np.uint32, None), starts=_STARTS)),
     cache=_NO_CACHE,
 )
 _TRAINED = Record(
@@ -169,9 +169,9 @@ _POSTERIOR = Record(
     SampledPosterior,
     check_posterior,
     cuts=Record(Cuts, values=_FLOATS, starts=_STARTS),
-    rules=Numbers(np.int32, None),
-    values=Numbers(np.float64, None, finite=True),
-    ends=Numbers(np.int64, None, 2),
+    rules=ArrayOf(np.int32, None),
+    values=ArrayOf(np.float64, None, finite=True),
+    ends=ArrayOf(np.int64, None, 2),
     centre=REAL,
     probit=FLAG,
     sigma=DRAWS,
@@ -181,7 +181,7 @@ _POSTERIOR = Record(
     stream_state=Derived(lambda _: None),
 )
 _ARM = Record(
-    Arm, X=Numbers(np.float64, None, "columns", finite=True), y=Numbers(np.float64, None, finite=True), k=WHOLE
+    Arm, X=ArrayOf(np.float64, None, "columns", finite=True), y=ArrayOf(np.float64, None, finite=True), k=WHOLE
 )
 
 NATIVE = EngineFormat(
@@ -193,7 +193,7 @@ NATIVE = EngineFormat(
             WagerAtheyFit, seed=WHOLE, y=Maybe(per_row()), w=per_row(), forest=_WAGER_ATHEY, cache=_NO_CACHE
         ),
         "neighbours": Record(
-            Neighbours, _check_neighbours, treated=_ARM, control=_ARM, factors=Maybe(Numbers(np.float64, "columns"))
+            Neighbours, _check_neighbours, treated=_ARM, control=_ARM, factors=Maybe(ArrayOf(np.float64, "columns"))
         ),
     },
     settings={},

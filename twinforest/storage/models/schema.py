@@ -66,7 +66,7 @@ class Value(Field):
         return value
 
 
-class Numbers(Field):
+class ArrayOf(Field):
     """An array. Each dimension is a length, a name that must have one length throughout the fit, or None for any."""
 
     def __init__(self, dtype: Any, *dimensions: int | str | None, finite: bool = False) -> None:

@@ -19,7 +19,7 @@ from twinforest.core.departures import Departure
 from twinforest.core.typing import Array
 from twinforest.native.random.mt32 import POSITION, WORDS
 from twinforest.native.random.r_random import RRandom
-from twinforest.storage.models.schema import Numbers, require
+from twinforest.storage.models.schema import ArrayOf, require
 
 # What labels, levels and indexes may hold besides numbers and text. Each is rebuilt from its text.
 _FROM_TEXT: dict[str, tuple[type, Any]] = {
@@ -116,7 +116,7 @@ def decode(value: Any, readers: Mapping[str, Callable[..., Any]]) -> Any:
 
 
 def stream_from(state: Array) -> RRandom:
-    require(Numbers(np.uint32, WORDS + 1).checked(state, {})[POSITION] <= WORDS, "a random stream is out of range")
+    require(ArrayOf(np.uint32, WORDS + 1).checked(state, {})[POSITION] <= WORDS, "a random stream is out of range")
     stream = RRandom(0)
     stream.set_state(state)
     return stream
@@ -144,7 +144,7 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "float": float,
     "tuple": tuple,
     "dict": dict,
-    "bytes": lambda content: Numbers(np.uint8, None).checked(content, {}).tobytes(),
+    "bytes": lambda content: ArrayOf(np.uint8, None).checked(content, {}).tobytes(),
     "labels": _labels,
     "interval": lambda content: pd.Interval(*content),
     "period": lambda content: pd.Period(*content),

@@ -20,7 +20,7 @@ from twinforest.native.forest.trainers.trainer import Trained, Training
 class Nuisances:
     """Collects the estimates that a fit is centred on, and the departures that applied to them."""
 
-    spec: ForestSpec[tasks.Task]
+    spec: ForestSpec[tasks.ForestTask]
     training: Training
     options: ForestOptions
     """Those of the forests that estimate them."""
