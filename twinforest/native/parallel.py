@@ -4,8 +4,10 @@ import collections
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import Any, TypeVar
 
+from twinforest.core.cluster import Cluster
 from twinforest.core.progress import Progress
 
 Task = TypeVar("Task")
@@ -53,14 +55,12 @@ def run_on_cluster(
     client: Any, work: Callable[[Any, range], Result], shared: Any, count: int, largest: int, description: str
 ) -> list[Result]:
     """`work(shared, part)` for parts of 0…count on a Dask cluster. Every worker gets `shared` once."""
-    (sent,) = client.scatter([shared], broadcast=True, hash=False)
-    slots = max(1, sum(client.nthreads().values()))
-    parts = split_evenly(count, min(largest, -(-count // slots)), slots)
-    futures = [client.submit(work, sent, part, pure=False) for part in parts]
-    try:
-        return run_tasks(lambda future: future.result(), futures, 1, description)
-    finally:
-        client.cancel([sent, *futures])
+    with closing(Cluster(client, work, shared)) as cluster:
+        parts = split_evenly(count, min(largest, -(-count // cluster.num_threads)), cluster.num_threads)
+        for part in parts:
+            cluster.submit(part)
+        results = dict(run_tasks(lambda _: cluster.next_finished(), parts, 1, description))
+    return [results[part] for part in parts]
 
 
 def split_evenly(count: int, largest: int, num_threads: int) -> list[range]:

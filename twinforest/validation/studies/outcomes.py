@@ -6,6 +6,10 @@ from twinforest.core.typing import Array
 
 OK, FAILED, NOT_AVAILABLE = "ok", "failed", "not available"
 IN_THE_DESIGN = "In the design: "
+WORKER_DIED = (
+    "The worker process died each time that it ran this fit. The method or the design may have crashed, "
+    "ended the process, or run out of memory."
+)
 FIELDS = ("estimate", "std_error", "lower", "upper", "truth", "p_value")
 ESTIMATE, STD_ERROR, LOWER, UPPER, TRUTH, P_VALUE = range(len(FIELDS))
 

@@ -6,8 +6,8 @@ import time
 import warnings
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from threadpoolctl import ThreadpoolController
 
@@ -60,10 +60,6 @@ class Plan:
     seed: int
     level: float
 
-    def needed_for(self, tasks: Sequence[Task]) -> Self:
-        """Without the other designs, which may hold large data that a worker need not be sent."""
-        return replace(self, designs={task.design: self.designs[task.design] for task in tasks})
-
     def data(self, design: str, replication: int) -> Any:
         return self.designs[design].generate((self.seed, zlib.crc32(design.encode()), replication))
 
@@ -80,11 +76,14 @@ class Plan:
                 done += 1
         return Batch(outcomes, done, package_versions())
 
-    def _run_task(self, task: Task) -> list[Outcome]:
-        def outcome(method: str, **found: Any) -> Outcome:
-            seed = self.seed_for(method, task.replication)
-            return Outcome(design=task.design, estimator=method, replication=task.replication, seed=seed, **found)
+    def failures(self, task: Task, message: str) -> list[Outcome]:
+        return [self._outcome(task, method, status=FAILED, message=message, seconds=0.0) for method in task.methods]
 
+    def _outcome(self, task: Task, method: str, **found: Any) -> Outcome:
+        seed = self.seed_for(method, task.replication)
+        return Outcome(design=task.design, estimator=method, replication=task.replication, seed=seed, **found)
+
+    def _run_task(self, task: Task) -> list[Outcome]:
         try:
             data = self.data(task.design, task.replication)
             truth, points = truth_of(data), ""
@@ -93,9 +92,11 @@ class Plan:
         except RSetupError:
             raise
         except (Exception, SystemExit) as error:
-            message = IN_THE_DESIGN + describe_error(error)
-            return [outcome(method, status=FAILED, message=message, seconds=0.0) for method in task.methods]
-        return [outcome(name, points=points, **self._fit(name, task.replication, data, truth)) for name in task.methods]
+            return self.failures(task, IN_THE_DESIGN + describe_error(error))
+        return [
+            self._outcome(task, name, points=points, **self._fit(name, task.replication, data, truth))
+            for name in task.methods
+        ]
 
     def _fit(self, method: str, replication: int, data: Any, truth: dict[str, Array | None]) -> dict[str, Any]:
         answers: dict[str, Any]

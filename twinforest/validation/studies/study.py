@@ -12,7 +12,7 @@ from twinforest.core.progress import Progress
 from twinforest.validation.designs import Design, design
 from twinforest.validation.studies.measures import OwnMeasures, check_own_measures
 from twinforest.validation.studies.methods import as_method
-from twinforest.validation.studies.outcomes import FAILED, Outcome
+from twinforest.validation.studies.outcomes import FAILED, WORKER_DIED, Outcome
 from twinforest.validation.studies.provenance import as_column, data_digest, plain_settings
 from twinforest.validation.studies.replication import Plan, Task
 from twinforest.validation.studies.results import StudyResults
@@ -116,7 +116,8 @@ class Study:
         found = self._stored()
         described = self._describe(found.settings)
         plan = self._plan(described)
-        with Workers(plan, workers, client) as pool, contextlib.ExitStack() as stack:
+        may_crash = any(outcome.message == WORKER_DIED for outcome in found.outcomes)
+        with Workers(plan, workers, client, may_crash=may_crash) as pool, contextlib.ExitStack() as stack:
             kept = [outcome for outcome in found.outcomes if not {outcome.design, outcome.estimator} & replaced]
             if found.settings is not None:
                 changes = find_changes(found.settings, kept, described, pool, trusted)

@@ -1,43 +1,69 @@
 """Running a study's tasks here, in other processes, or on a Dask cluster. Results come back as they finish."""
 
+import functools
 import itertools
-import os
-import queue
 import threading
 import time
+import uuid
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
-from joblib.externals import loky
-
+from twinforest.core.cluster import Cluster
 from twinforest.core.machine import thread_count
 from twinforest.validation.studies.methods import EstimatorMethod
+from twinforest.validation.studies.outcomes import WORKER_DIED
+from twinforest.validation.studies.processes import Processes
 from twinforest.validation.studies.replication import Batch, Plan, Task
 
-_PARENT_CHECK_SECONDS = 0.5
 _QUEUED_ON_A_CLUSTER = 2000
 _LARGEST_BATCH = 5000
 # About what it costs to start the workers.
 _SECONDS_WORTH_SHARING = 3.0
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# Workers also die through no fault of their work, so a fit is blamed only when it has been on this many.
+_DEATHS_TO_FAIL = 3
+_one_batch_at_a_time = threading.Lock()
+
+
+@dataclass(frozen=True)
+class _Job:
+    """Tasks that go to a worker together. After a death, each job is a single fit."""
+
+    tasks: list[Task]
+    deaths: int = 0
+    counts: bool = True
+    """Of the fits into which a task is split, only one counts as progress."""
+    name: str = field(default_factory=lambda: f"twinforest-{uuid.uuid4().hex}")
+
+    def after_a_death(self) -> Iterator["_Job"]:
+        for task in self.tasks:
+            for method in task.methods:
+                counts = self.counts and method == task.methods[-1]
+                yield _Job([task._replace(methods=(method,))], self.deaths + 1, counts)
 
 
 class Workers:
-    """Each run starts its own processes, since those of an earlier run would still hold the user's earlier code."""
+    """Each run starts its own processes, since those of an earlier run would still hold the user's earlier code.
 
-    def __init__(self, plan: Plan, count: int | None, client: Any) -> None:
+    With `may_crash`, no fit runs in this process, whatever the count.
+    """
+
+    def __init__(self, plan: Plan, count: int | None, client: Any, *, may_crash: bool) -> None:
         self._plan, self._count, self._client = plan, thread_count(count, "workers"), client
-        self._executor: Any = None
+        self._pool: Cluster | Processes | None = None
+        self._must_leave = may_crash or (count is not None and self._count > 1)
         # Plain functions are often so quick that the study is over before a process could start.
-        self._may_stay_here = count is None and not any(isinstance(m, EstimatorMethod) for m in plan.methods.values())
+        self._may_be_quick = not any(isinstance(method, EstimatorMethod) for method in plan.methods.values())
+        if client is not None:
+            self._pool = Cluster(client, _run_on_cluster, plan)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, error_type: object, *_: object) -> None:
-        if self._executor is not None:
-            self._executor.shutdown(kill_workers=error_type is not None)
+    def __exit__(self, *_: object) -> None:
+        if self._pool is not None:
+            self._pool.close()
 
     def run(self, tasks: Sequence[Task]) -> Iterator[Batch]:
         waiting, started = deque(tasks), time.perf_counter()
@@ -45,54 +71,75 @@ class Workers:
         def belongs_here() -> bool:
             done = len(tasks) - len(waiting)
             is_quick = not done or (time.perf_counter() - started) / done * len(waiting) < _SECONDS_WORTH_SHARING
-            return min(self._count, len(tasks)) == 1 or (self._may_stay_here and is_quick)
+            return min(self._count, len(tasks)) == 1 or (self._may_be_quick and is_quick)
 
-        while waiting and self._client is None and self._executor is None and belongs_here():
+        while waiting and not self._must_leave and self._pool is None and belongs_here():
             batch = self._plan.run(list(itertools.islice(waiting, _LARGEST_BATCH)), None)
             for _ in range(batch.tasks_done):
                 waiting.popleft()
             yield batch
-        yield from self._run_elsewhere(waiting)
+        if waiting:
+            yield from self._run_elsewhere(waiting)
 
     def _run_elsewhere(self, waiting: deque[Task]) -> Iterator[Batch]:
-        """Dask gives the work of a lost worker to the others."""
-        most_running = 2 * self._count if self._client is None else _QUEUED_ON_A_CLUSTER
-        finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        running: dict[Any, list[Task]] = {}
-        size = 1
-        try:
-            while waiting or running:
-                while waiting and len(running) < most_running:
-                    tasks = [waiting.popleft() for _ in range(min(size, len(waiting) // most_running + 1))]
-                    running[future := self._submit(tasks)] = tasks
-                    future.add_done_callback(finished.put)
-                future = finished.get()
-                tasks, batch = running.pop(future), future.result()
-                waiting.extendleft(reversed(tasks[batch.tasks_done :]))
-                size = min(2 * batch.tasks_done, _LARGEST_BATCH)
+        if self._pool is None:
+            threads = max(1, thread_count(None) // self._count)
+            self._pool = Processes(functools.partial(_run_in_process, self._plan, threads), threads)
+        most_running = self._count if self._client is None else _QUEUED_ON_A_CLUSTER
+        suspects: deque[_Job] = deque()
+        running, size, batch = 0, 1, None
+        while True:
+            while (suspects or waiting) and running < most_running:
+                count = 0 if suspects else min(size, len(waiting) // (2 * most_running) + 1)
+                self._pool.submit(suspects.popleft() if suspects else _Job([waiting.popleft() for _ in range(count)]))
+                running += 1
+            # The last batch is handed over only now, so that the workers are busy while it is stored.
+            if batch is not None:
                 yield batch
-        finally:
-            if self._client is not None:
-                self._client.cancel(list(running))
+            if not running:
+                return
+            job, batch = self._pool.next_finished()
+            running -= 1
+            if batch is None:
+                batch = self._after_a_death(job, suspects)
+            elif not job.deaths:
+                waiting.extendleft(reversed(job.tasks[batch.tasks_done :]))
+                size = min(2 * batch.tasks_done, _LARGEST_BATCH)
+            if batch is not None and not job.counts:
+                batch = batch._replace(tasks_done=0)
 
-    def _submit(self, tasks: list[Task]) -> Any:
-        plan, threads = self._plan.needed_for(tasks), max(1, thread_count(None) // self._count)
+    def _after_a_death(self, job: _Job, suspects: deque[_Job]) -> Batch | None:
+        """Queue the job's fits to run one by one, or return the failure of a fit that has had all its chances."""
         if self._client is not None:
-            return self._client.submit(Plan.run, plan, tasks, 1, pure=False)
-        if self._executor is None:
-            environment = {name: os.environ.get(name, str(threads)) for name in _THREAD_VARIABLES}
-            self._executor = loky.ProcessPoolExecutor(
-                self._count, initializer=_exit_with, initargs=(os.getpid(),), env=environment
-            )
-        return self._executor.submit(plan.run, tasks, threads)
+            from distributed import Event
+
+            Event(job.name, self._client).clear()
+        if job.deaths + 1 == _DEATHS_TO_FAIL:
+            return Batch(self._plan.failures(job.tasks[0], WORKER_DIED), 1, set())
+        suspects.extend(job.after_a_death())
+        return None
 
 
-def _exit_with(parent: int) -> None:
-    """Workers would otherwise outlive a killed study."""
+def _run_in_process(plan: Plan, num_threads: int, job: _Job) -> Batch:
+    return plan.run(job.tasks, num_threads)
 
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(_PARENT_CHECK_SECONDS)
-        os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+def _run_on_cluster(plan: Plan, job: _Job) -> Batch | None:
+    """Return None if a worker died while it ran this job.
+
+    A worker runs one batch at a time, with all its threads, because much that a fit touches belongs to the whole
+    process: the filters and records of warnings, the limits of thread pools, the time spent compiling or starting R,
+    and any global random generator that a method seeds.
+    """
+    from distributed import Event, get_worker
+
+    with _one_batch_at_a_time:
+        # Dask hands a dead worker's jobs to others without saying which was running. The scheduler keeps this mark.
+        is_running = Event(job.name)
+        if is_running.is_set():
+            return None
+        is_running.set()
+        try:
+            return plan.run(job.tasks, get_worker().state.nthreads)
+        finally:
+            is_running.clear()
