@@ -2,22 +2,35 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-_FLAG = "--update-baselines"
+_FLAG, _OWN_FLAG = "--update-baselines", "--twinforest-update-baselines"
+_UNDEFINED = object()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("twinforest").addoption(_FLAG, action="store_true", help="record twinforest baselines anew")
+    """pytest cannot start if two plugins define one option, so we never define the short flag."""
+    meaning = f"record twinforest baselines anew; {_FLAG} does the same, unless something else defines it"
+    parser.getgroup("twinforest").addoption(_OWN_FLAG, action="store_true", help=meaning)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Generator[None, Any, Any]:
+    """Read the short flag as ours if no plugin or conftest has claimed it by the time that options are parsed."""
+    result = yield
+    if _FLAG in args and _FLAG in parser.parse_known_and_unknown_args(args)[1]:
+        args[:] = [_OWN_FLAG if argument == _FLAG else argument for argument in args]
+    return result
 
 
 class BaselineFixture:
-    def __init__(self, folder: Path, test_name: str, updating: bool) -> None:
-        self._folder, self._test_name, self._updating = folder, test_name, updating
+    def __init__(self, folder: Path, test_name: str, config: pytest.Config) -> None:
+        self._folder, self._test_name, self._updating = folder, test_name, config.getoption(_OWN_FLAG)
+        self._flag = _FLAG if config.getoption(_FLAG, _UNDEFINED) is _UNDEFINED else _OWN_FLAG
         self._used: set[Path] = set()
 
     def check(
@@ -44,20 +57,19 @@ class BaselineFixture:
         if self._updating:
             (current if record_from is None else Baseline.of(record_from(), X)).save(path)
         if not path.exists():
-            pytest.fail(f"There is no baseline {path}. Record it with `pytest {_FLAG}`.", pytrace=False)
+            pytest.fail(f"There is no baseline {path}. Record it with `pytest {self._flag}`.", pytrace=False)
         recorded = Baseline.load(path)
         if lines := recorded.differences(current, tolerance):
             heading = [f"Results have drifted from {path}", f"recorded: {recorded.source}", f"now: {current.source}"]
-            pytest.fail("\n".join([*heading, *lines, f"If this is intended, run `pytest {_FLAG}`."]), pytrace=False)
+            advice = f"If this is intended, run `pytest {self._flag}`."
+            pytest.fail("\n".join([*heading, *lines, advice]), pytrace=False)
 
 
 @pytest.fixture
 def baseline(request: pytest.FixtureRequest) -> BaselineFixture:
     """Checks results against `baselines/<test file>/<test>.json` beside the test."""
     test_name = request.node.nodeid.partition("::")[2].replace("::", ".")
-    return BaselineFixture(
-        request.path.parent / "baselines" / request.path.stem, test_name, request.config.getoption(_FLAG)
-    )
+    return BaselineFixture(request.path.parent / "baselines" / request.path.stem, test_name, request.config)
 
 
 def _file_name(name: str) -> str:
