@@ -24,23 +24,12 @@ from twinforest.validation.quantities import (
 )
 from twinforest.validation.reading import Reading
 from twinforest.validation.sameness import Difference, find_difference
+from twinforest.validation.sides import Side
 from twinforest.validation.timing import stopwatch
 from twinforest.validation.twins import r_twin
 
 # bart2's prior on k for a binary outcome amplifies rounding tenfold in every 200 sweeps.
 _STABLE_SWEEPS = 100
-
-
-@dataclass(frozen=True)
-class Side:
-    fit: Any
-    seconds: float
-    """For `fit` alone, without compiling, or starting R."""
-    readings: Readings
-
-    @property
-    def average(self) -> Any:
-        return self.readings.average
 
 
 @dataclass(frozen=True)
@@ -138,7 +127,7 @@ class Comparison:
     def to_html(
         self, path: str | os.PathLike[str], title: str = "Comparison", labels: tuple[str, str] = ("ours", "reference")
     ) -> None:
-        from twinforest.validation.reports import comparison_page
+        from twinforest.validation.reports import comparison_page  # It loads matplotlib, which is slow.
 
         comparison_page(self, title, labels).save(path)
 

@@ -10,9 +10,11 @@ from twinforest.core import settings
 from twinforest.core.figures import BLUE, GREY, ORANGE, axes_or_new, literal
 from twinforest.core.messages import quoted
 from twinforest.core.results import normal_margin
+from twinforest.validation.studies.findings import Findings
 from twinforest.validation.studies.measures import TargetResults, covers
 from twinforest.validation.studies.outcomes import ESTIMATE, LOWER, STD_ERROR, TRUTH, UPPER
-from twinforest.validation.studies.results import StudyResults
+
+__all__ = ["lollipop", "nested_loop", "power_curves", "zip_plot"]
 
 _MOST_INTERVALS = 500
 _MARGIN = normal_margin(0.95)
@@ -20,7 +22,7 @@ _LINE_STYLES = ("-", "--", ":", "-.")
 _IDEALS = {"bias": 0, "relative_error": 0, "relative_precision": 0, "variance_ratio": 1}
 
 
-def power_curves(results: StudyResults, parameter: str, *, target: str | None = None, ax: Any = None) -> Any:
+def power_curves(results: Findings, parameter: str, *, target: str | None = None, ax: Any = None) -> Any:
     """Plot the rejection rate along a parameter, with a line for each method and each value of the others.
 
     Parameters
@@ -62,7 +64,7 @@ def power_curves(results: StudyResults, parameter: str, *, target: str | None = 
 
 
 def zip_plot(
-    results: StudyResults,
+    results: Findings,
     design: str | None = None,
     estimator: str | None = None,
     *,
@@ -109,7 +111,7 @@ def zip_plot(
     return ax
 
 
-def lollipop(results: StudyResults, measure: str = "bias", *, target: str | None = None, ax: Any = None) -> Any:
+def lollipop(results: Findings, measure: str = "bias", *, target: str | None = None, ax: Any = None) -> Any:
     """Plot one measure for each design and method, on a stick that starts at its ideal value.
 
     Parameters
@@ -139,7 +141,7 @@ def lollipop(results: StudyResults, measure: str = "bias", *, target: str | None
 
 
 def nested_loop(
-    results: StudyResults,
+    results: Findings,
     measure: str = "bias",
     parameters: Sequence[str] | None = None,
     *,
@@ -198,21 +200,21 @@ def nested_loop(
     return ax
 
 
-def _measure(results: StudyResults, measure: str, target: str | None) -> pd.DataFrame:
+def _measure(results: Findings, measure: str, target: str | None) -> pd.DataFrame:
     if (table := results.measure(measure, target)).empty:
         found = results.measures["measure"][results.measures["target"] == results.check_target(target)].unique()
         raise ValueError(f"No method has the measure {measure!r} for this target. There are {quoted(found, most=20)}.")
     return table
 
 
-def _varied(results: StudyResults, table: pd.DataFrame) -> list[str]:
+def _varied(results: Findings, table: pd.DataFrame) -> list[str]:
     return [name for name in results.parameters if table[name].nunique(dropna=False) > 1]
 
 
-def _colour(results: StudyResults, estimator: str) -> str:
+def _colour(results: Findings, estimator: str) -> str:
     return f"C{results.estimators.index(estimator) % 10}"
 
 
-def _ideal(results: StudyResults, measure: str) -> float | None:
+def _ideal(results: Findings, measure: str) -> float | None:
     level = results.settings["level"]
     return {**_IDEALS, "coverage": level, "bias_eliminated_coverage": level, "rejection_rate": 1 - level}.get(measure)

@@ -1,7 +1,7 @@
 """The HTML pages of studies and comparisons."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,10 @@ from twinforest.core.page import Page
 from twinforest.core.typing import Array
 from twinforest.validation import plots
 from twinforest.validation.agreement.verdicts import AGREE, DISAGREE, Agreement
-from twinforest.validation.comparison import Comparison
+from twinforest.validation.sides import Side
+from twinforest.validation.studies.findings import Findings
 from twinforest.validation.studies.measures import TargetResults
 from twinforest.validation.studies.outcomes import ESTIMATE, P_VALUE, STD_ERROR
-from twinforest.validation.studies.results import StudyResults
 
 _MOST_PANELS = 24
 _MOST_TARGETS = 4
@@ -22,7 +22,24 @@ _MOST_STICKS = 200
 _MOST_DOTS = 5000
 
 
-def study_page(results: StudyResults, agreements: Sequence[Agreement], title: str) -> Page:
+class Compared(Protocol):
+    """What the page shows of a `Comparison`."""
+
+    @property
+    def agrees(self) -> bool: ...
+    @property
+    def verdict(self) -> str: ...
+    @property
+    def ours(self) -> Side: ...
+    @property
+    def reference(self) -> Side: ...
+    @property
+    def table(self) -> pd.DataFrame: ...
+    @property
+    def table_without_departures(self) -> pd.DataFrame | None: ...
+
+
+def study_page(results: Findings, agreements: Sequence[Agreement], title: str) -> Page:
     page = Page(title)
     for agreement in agreements:
         page.text(agreement.headline, {AGREE: "good", DISAGREE: "bad"}.get(agreement.verdict, "open"))
@@ -46,7 +63,7 @@ def study_page(results: StudyResults, agreements: Sequence[Agreement], title: st
     return page
 
 
-def comparison_page(comparison: Comparison, title: str, labels: tuple[str, str] = ("ours", "reference")) -> Page:
+def comparison_page(comparison: Compared, title: str, labels: tuple[str, str] = ("ours", "reference")) -> Page:
     page = Page(title).text(comparison.verdict, "good" if comparison.agrees else "bad")
     sides = (comparison.ours, comparison.reference)
     summary = {"": labels, "seconds to fit": [side.seconds for side in sides]}
@@ -66,7 +83,7 @@ def comparison_page(comparison: Comparison, title: str, labels: tuple[str, str] 
     return page.figure(figure, "One side against the other. Equal values lie on the line.")
 
 
-def _add_rates(page: Page, results: StudyResults, measure: str) -> None:
+def _add_rates(page: Page, results: Findings, measure: str) -> None:
     """Rejection rates are drawn only for methods that give p-values, since others were not meant as tests."""
     tables = {
         target: table for target in results.targets[:_MOST_TARGETS] if len(table := results.measure(measure, target))
@@ -91,7 +108,7 @@ def _add_rates(page: Page, results: StudyResults, measure: str) -> None:
         )
 
 
-def _pair_figure(results: StudyResults, candidate: str, reference: str) -> Any:
+def _pair_figure(results: Findings, candidate: str, reference: str) -> Any:
     shown = {}
     for design in results.designs[: _MOST_PANELS // 2]:
         ours, theirs = (
