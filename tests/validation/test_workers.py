@@ -65,6 +65,7 @@ def test_fits_in_a_threaded_worker_keep_their_own_warnings_and_random_numbers(th
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             time.sleep(seed % 17 / 1000)
+        time.sleep(seed % 11 / 1000)
         warnings.warn(f"from {seed}", stacklevel=1)
         time.sleep(seed % 13 / 1000)
         return np.random.normal()  # noqa: NPY002

@@ -7,10 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import hypothesis
 import numpy as np
 import pandas as pd
-from hypothesis.errors import NoSuchExample
 
 from twinforest.bridge.errors import RSetupError
 from twinforest.core import settings
@@ -19,7 +17,7 @@ from twinforest.core.typing import Array
 from twinforest.validation.agreement.seed_noise import ROUNDING, noise_cell
 from twinforest.validation.agreement.verdicts import DISAGREE, decide
 from twinforest.validation.sameness import find_difference
-from twinforest.validation.strategies import Experiment, experiments
+from twinforest.validation.strategies import Experiment, experiments, load_hypothesis
 from twinforest.validation.studies.outcomes import ESTIMATE, LOWER, STD_ERROR, UPPER
 from twinforest.validation.subjects import (
     Factory,
@@ -291,6 +289,7 @@ def check_estimator(
     AssertionError
         For the first property that fails, with the smallest data found to show it.
     """
+    load_hypothesis()  # Its absence should show before any fit is made.
     factory = as_factory(estimator)
     if unknown := set(skip) - PROPERTIES.keys():
         raise ValueError(f"skip names {quoted(unknown)}, but the properties are {quoted(PROPERTIES, most=20)}.")
@@ -333,6 +332,7 @@ def _search(
     name: str, subject: str, cases: Callable[[Experiment], _Case], strategy: Any, count: int, seed: int
 ) -> None:
     failure = functools.cache(lambda experiment: _failure(PROPERTIES[name], cases(experiment)))
+    hypothesis = load_hypothesis()
     quiet = hypothesis.settings(
         max_examples=count,
         database=None,
@@ -344,7 +344,7 @@ def _search(
         smallest = hypothesis.find(
             strategy, lambda example: failure(example) is not None, settings=quiet, random=random.Random(seed)
         )
-    except NoSuchExample:
+    except hypothesis.errors.NoSuchExample:
         return
     error = failure(smallest)
     raised = not isinstance(error, AssertionError)

@@ -1,11 +1,17 @@
 """Hypothesis strategies for testing treatment-effect estimators. Their examples shrink to few rows and columns."""
 
 from dataclasses import dataclass
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
-from hypothesis import strategies as st
 
 from twinforest.core.typing import Array
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+__all__ = ["Experiment", "experiments", "levels", "seeds"]
 
 _TEST_POINTS = 12
 
@@ -36,18 +42,30 @@ class Experiment:
         return X.round(1) if self.ties else X
 
 
+def load_hypothesis() -> ModuleType:
+    """It is optional, so it is imported only by the calls that need it."""
+    try:
+        import hypothesis.strategies
+    except ImportError:
+        raise ImportError(
+            'Property checks need Hypothesis. Install the project with its `checks` extra: pip install ".[checks]".'
+        ) from None
+    return hypothesis
+
+
 def experiments(
     min_rows: int = 60, max_rows: int = 300, max_columns: int = 5, min_columns: int = 1
-) -> st.SearchStrategy[Experiment]:
+) -> "SearchStrategy[Experiment]":
     """Small randomised experiments, with and without tied covariates."""
+    st = load_hypothesis().strategies
     rows = st.sampled_from(sorted(set(np.geomspace(min_rows, max_rows, 8).round().astype(int).tolist())))
     return st.builds(Experiment, rows, st.integers(min_columns, max_columns), st.booleans(), st.integers(0, 31))
 
 
-def seeds() -> st.SearchStrategy[int]:
+def seeds() -> "SearchStrategy[int]":
     """Seeds that every estimator takes, and that lie too far apart to share trees."""
-    return st.integers(0, 2**14 - 1).map(lambda step: step * 2**17)
+    return load_hypothesis().strategies.integers(0, 2**14 - 1).map(lambda step: step * 2**17)
 
 
-def levels() -> st.SearchStrategy[float]:
-    return st.floats(0.5, 0.999)
+def levels() -> "SearchStrategy[float]":
+    return load_hypothesis().strategies.floats(0.5, 0.999)
