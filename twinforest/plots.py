@@ -14,9 +14,35 @@ _GRID_QUANTILES = np.linspace(0.02, 0.98, 49)
 
 
 def effects(fit: Any, covariate: str | int, *, level: float = 0.95, ax: Any = None, **options: Any) -> Any:
-    """The estimate and its pointwise band along one covariate, with the others at their median or commonest level.
+    """Plot the estimate and its pointwise band along one covariate.
 
-    `options` go to `estimate`.
+    The other covariates are held at their median, or at their commonest level.
+
+    Parameters
+    ----------
+    fit : fitted estimator
+        One that has `estimate`.
+    covariate : str or int
+        The column's name or position.
+    level : float, default 0.95
+        The confidence level of the band.
+    ax : matplotlib Axes, optional
+        The axes to draw on. The default is a new pyplot figure.
+    **options
+        Further arguments of the fit's `estimate`.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from twinforest import CausalForest, plots, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> forest = CausalForest(num_trees=100, seed=1).fit(data.X, data.y, data.w)
+    >>> plots.effects(forest, 0, level=0.9).get_ylabel()
+    'estimate, with 90% band'
     """
     _ = fit._fitted
     schema, X = fit._sample.schema, fit._sample.X
@@ -45,7 +71,30 @@ def effects(fit: Any, covariate: str | int, *, level: float = 0.95, ax: Any = No
 
 
 def effect_histogram(fit: Any, X: Any = None, *, ax: Any = None) -> Any:
-    """The estimates for X, or else for the training rows."""
+    """Plot a histogram of the estimated effects.
+
+    Parameters
+    ----------
+    fit : fitted estimator
+        Its `predict` gives the estimates.
+    X : table, optional
+        The rows to estimate for. The default is the training rows.
+    ax : matplotlib Axes, optional
+        The axes to draw on. The default is a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from twinforest import CausalForest, plots, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> forest = CausalForest(num_trees=100, seed=1).fit(data.X, data.y, data.w)
+    >>> plots.effect_histogram(forest).get_xlabel()
+    'estimated effect'
+    """
     estimates, ax = fit.predict(X), axes_or_new(ax)
     is_constant = np.ptp(estimates) <= 1e-12 * np.abs(estimates).max()
     ax.hist(estimates, bins=1 if is_constant else 40, color=BLUE if estimates.ndim == 1 else None)
@@ -54,7 +103,28 @@ def effect_histogram(fit: Any, X: Any = None, *, ax: Any = None) -> Any:
 
 
 def overlap(fit: Any, *, ax: Any = None) -> Any:
-    """Each arm's propensities. Mass near 0 or 1 means that effects there rest on few rows."""
+    """Plot a histogram of each arm's propensities. Mass near 0 or 1 means that effects there rest on few rows.
+
+    Parameters
+    ----------
+    fit : fitted estimator
+        One with propensities in `w_hat_`, for a treatment with two values.
+    ax : matplotlib Axes, optional
+        The axes to draw on. The default is a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from twinforest import CausalForest, plots, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> forest = CausalForest(num_trees=100, seed=1).fit(data.X, data.y, data.w)
+    >>> plots.overlap(forest).get_xlabel()
+    'estimated propensity'
+    """
     _ = fit._fitted
     if getattr(fit, "w_hat_", None) is None or getattr(fit, "treated_", None) is None:
         raise ValueError("An overlap plot needs a fit with propensities for a treatment with two values.")
@@ -69,6 +139,30 @@ def overlap(fit: Any, *, ax: Any = None) -> Any:
 
 
 def importance(fit: Any, *, most: int = 15, ax: Any = None) -> Any:
+    """Plot a bar for each of the most important covariates.
+
+    Parameters
+    ----------
+    fit : fitted estimator
+        One that has `variable_importance`.
+    most : int, default 15
+        The greatest number of covariates to show.
+    ax : matplotlib Axes, optional
+        The axes to draw on. The default is a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from twinforest import CausalForest, plots, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> forest = CausalForest(num_trees=100, seed=1).fit(data.X, data.y, data.w)
+    >>> len(plots.importance(forest, most=3).patches)
+    3
+    """
     shares, ax = fit.variable_importance().nlargest(settings.whole_number("most", most))[::-1], axes_or_new(ax)
     ax.barh(range(len(shares)), shares, color=BLUE, tick_label=[literal(name) for name in shares.index])
     ax.set_xlabel("importance")
@@ -76,7 +170,30 @@ def importance(fit: Any, *, most: int = 15, ax: Any = None) -> Any:
 
 
 def toc(result: RankAverage, *, ax: Any = None) -> Any:
-    """The curve of each rule in a result of `rank_average_treatment_effect`."""
+    """Plot the targeting operator characteristic of each rule, with its pointwise band.
+
+    In grf this is `plot` of a `rank_average_treatment_effect`.
+
+    Parameters
+    ----------
+    result : RankAverage
+        What `rank_average_treatment_effect` returned.
+    ax : matplotlib Axes, optional
+        The axes to draw on. The default is a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from twinforest import CausalForest, plots, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> forest = CausalForest(num_trees=100, seed=1).fit(data.X, data.y, data.w)
+    >>> plots.toc(forest.rank_average_treatment_effect(data.X[:, 0])).get_xlabel()
+    'share treated, by priority'
+    """
     assert result.toc is not None
     ax = axes_or_new(ax)
     for name, curve in list(result.toc.groupby("priority", sort=False))[:2]:
@@ -89,7 +206,32 @@ def toc(result: RankAverage, *, ax: Any = None) -> Any:
 
 
 def tree(shown: Tree, *, max_depth: int = 3, ax: Any = None) -> Any:
-    """A result of `get_tree`. Rows for which a test holds go left."""
+    """Draw the top of one tree. Rows for which a test holds go left.
+
+    In grf this is `plot(get_tree(forest, index))`.
+
+    Parameters
+    ----------
+    shown : Tree
+        What a forest's `get_tree` returned.
+    max_depth : int, default 3
+        The number of levels of splits to draw, up to 12.
+    ax : matplotlib Axes, optional
+        The axes to draw on. The default is a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from twinforest import CausalForest, plots, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> forest = CausalForest(num_trees=100, seed=1).fit(data.X, data.y, data.w)
+    >>> ax = plots.tree(forest.get_tree(0), max_depth=2)
+    >>> ax.figure.savefig("tree.png")
+    """
     ax, max_depth = axes_or_new(ax), settings.whole_number("max_depth", max_depth, most=12)
     ends: list[int] = []
 
@@ -114,7 +256,30 @@ def tree(shown: Tree, *, max_depth: int = 3, ax: Any = None) -> Any:
 
 
 def traces(fit: Any, name: str | None = None, *, ax: Any = None) -> Any:
-    """Each chain of one quantity of a BART fit's `traces()`, by default the first."""
+    """Plot each chain's draws of one quantity, to see whether the chains have mixed.
+
+    Parameters
+    ----------
+    fit : Bart or CausalBart
+        A fitted model.
+    name : str, optional
+        One of the keys of `fit.traces()`. The default is the first.
+    ax : matplotlib Axes, optional
+        The axes to draw on. The default is a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from twinforest import Bart, plots, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> fit = Bart(n_trees=20, n_chains=2, seed=1).fit(data.X, data.y)
+    >>> len(plots.traces(fit, "sigma").lines)
+    2
+    """
     sampled, ax = fit.traces(), axes_or_new(ax)
     name = settings.one_of("name", name or next(iter(sampled)), sampled)
     ax.plot(sampled[name].T, linewidth=0.6)

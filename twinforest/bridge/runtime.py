@@ -15,9 +15,23 @@ GRF_VERSION_VARIABLE = "TWINFOREST_GRF_VERSION"
 
 @dataclass(frozen=True, kw_only=True)
 class R:
-    """A choice of R: either `grf_version`, which is installed on first use, or the `home` of your own.
+    """A choice of R: the one that twinforest installs, or your own. Pass it as `r=`.
 
-    `python` is an interpreter with an rpy2 that works with that R. It defaults to the running one.
+    Parameters
+    ----------
+    grf_version : str, optional
+        The grf to install, with its R, on first use. The default is the version that the native forests reproduce.
+    home : str or path, optional
+        What `R RHOME` prints for your own R. That has its own grf, so `grf_version` cannot be given too.
+    python : str or path, optional
+        An interpreter with an rpy2 that works with your own R. The default is the running one.
+
+    Examples
+    --------
+    >>> from twinforest import bridge
+    >>> older = bridge.CausalForest(seed=1, r=bridge.R(grf_version="2.4.0"))
+    >>> older.r.grf_version
+    '2.4.0'
     """
 
     grf_version: str = install.PINNED_GRF
@@ -40,6 +54,19 @@ class R:
 
     @classmethod
     def from_environment(cls) -> "R":
+        """Make the choice that holds wherever `r=` is left out.
+
+        Returns
+        -------
+        R
+            As the variables `TWINFOREST_GRF_VERSION`, `TWINFOREST_R_HOME` and `TWINFOREST_R_PYTHON` set it.
+
+        Examples
+        --------
+        >>> from twinforest import bridge
+        >>> bridge.versions(bridge.R.from_environment()) == bridge.versions()
+        True
+        """
         return cls(
             grf_version=os.environ.get(GRF_VERSION_VARIABLE) or install.PINNED_GRF,
             home=os.environ.get(R_HOME_VARIABLE) or None,
@@ -48,16 +75,38 @@ class R:
 
     @property
     def r_home(self) -> Path:
+        """The folder that this R has, or will have once it is installed. R calls it `R.home()`."""
         if self.home is not None:
             return Path(self.home).expanduser().absolute()
         return install.installation_folder(self.grf_version) / "lib" / "R"
 
     @property
     def needs_installing(self) -> bool:
+        """Whether the first use will have to download this R."""
         return self.home is None and not install.is_installed(self.grf_version)
 
     def prepare(self) -> tuple[str, dict[str, str]]:
-        """Install R if need be. Return the Python that runs the worker, and the worker's environment."""
+        """Install R if need be, and say how to start its worker. The bridge calls this itself on first use.
+
+        Returns
+        -------
+        python : str
+            The interpreter that runs the worker.
+        environment : dict
+            The worker's environment variables.
+
+        Raises
+        ------
+        RSetupError
+            If R cannot be installed, or `home` holds none.
+
+        Examples
+        --------
+        >>> from twinforest import bridge
+        >>> python, environment = bridge.R().prepare()
+        >>> environment["R_HOME"] == str(bridge.R().r_home)
+        True
+        """
         if self.home is not None:
             return self._own_r()
         folder = install.install(self.grf_version)

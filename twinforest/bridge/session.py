@@ -167,22 +167,72 @@ def session_for(r: R | None = None) -> Session:
 
 @atexit.register
 def close_sessions() -> None:
-    """Stop this process's R workers and free their memory. Later calls start new ones."""
+    """Stop this process's R workers and free their memory. Later calls start new ones.
+
+    Examples
+    --------
+    >>> from twinforest import bridge
+    >>> _ = bridge.run_r("options(greeting = 'hello')")
+    >>> bridge.close_sessions()
+    >>> bridge.run_r("getOption('greeting', 'forgotten')")
+    ['forgotten']
+    """
     for (owner, _), session in list(_sessions.items()):
         if owner == os.getpid():
             session.close()
 
 
 def run_r(code: str, /, r: R | None = None, **variables: Any) -> Any:
-    """Run R code and return its last value. Data goes in as `variables`, never as part of the code.
+    """Run R code and return its last value.
 
-    Numbers, arrays, text, lists of text and dicts of these can be passed and returned.
+    Parameters
+    ----------
+    code : str
+        The R code. Data goes in as `variables`, never as part of it.
+    r : R, optional
+        The R to use. The default is `R.from_environment()`.
+    **variables
+        The values that the code sees under these names: numbers, arrays, text, lists of text, and dicts of these.
+
+    Returns
+    -------
+    array, list of str, dict or None
+        Numbers come back as an array, text and factors as a list, R's lists as dicts, and NULL as None.
+
+    Raises
+    ------
+    RError
+        If the code raises an error.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from twinforest import bridge
+    >>> bridge.run_r("list(middle = median(x), kind = class(x))", x=np.array([1.0, 2.0, 6.0]))
+    {'middle': array([2.]), 'kind': ['numeric']}
     """
     return session_for(r).call("run_code", code=code, variables=variables)
 
 
 def versions(r: R | None = None) -> dict[str, str]:
-    """The versions of R, grf, dbarts and FNN, as the running R reports them."""
+    """Ask the running R for its version and those of its packages.
+
+    Parameters
+    ----------
+    r : R, optional
+        The R to use. The default is `R.from_environment()`.
+
+    Returns
+    -------
+    dict
+        The versions of R, grf, dbarts and FNN, as text.
+
+    Examples
+    --------
+    >>> from twinforest import bridge
+    >>> bridge.versions(bridge.R())["grf"]
+    '2.6.1'
+    """
     return {name: version for name, (version,) in session_for(r).call("versions").items()}
 
 

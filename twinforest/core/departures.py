@@ -4,7 +4,26 @@ from enum import StrEnum
 
 
 class Departure(StrEnum):
-    """A named difference from R. It compares equal to its name, and `match_r=True` switches it off."""
+    """A named difference from R, in a place where R is silently wrong.
+
+    A fit lists in `departures_` those that applied, and `match_r=True` switches them off. Each compares equal to its
+    name. docs/departures.md says what triggers each.
+
+    Attributes
+    ----------
+    explanation : str
+        What was done, and what R does in its place.
+
+    Examples
+    --------
+    >>> from twinforest import CausalForest, Departure, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> forest = CausalForest(num_trees=100, seed=1).fit(data.X, data.y, data.w)
+    >>> forest.fit(data.X, data.y, data.w + 1).departures_
+    ('treatment_coding',)
+    >>> Departure.TREATMENT_CODING == "treatment_coding"
+    True
+    """
 
     explanation: str
 
@@ -16,6 +35,7 @@ class Departure(StrEnum):
 
     @property
     def notice(self) -> str:
+        """The name and the explanation in one line, as summaries print them."""
         return f"Departure from R, {self!r}: {self.explanation}"
 
     def __repr__(self) -> str:

@@ -11,19 +11,71 @@ _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class NotAvailable(ValueError):
-    """The estimator does not offer this. Studies and checks report it apart from failures."""
+    """The estimator does not offer this. Studies and checks report it apart from failures.
+
+    Raise it in your own estimator or method for a case that it does not cover.
+
+    Examples
+    --------
+    >>> from twinforest import NotAvailable, validation
+    >>> def picky(data, seed):
+    ...     raise NotAvailable("This method needs clusters.")
+    >>> results = validation.Study("smooth", {"picky": validation.Method(picky)}, replications=1).run()
+    >>> results.fits["status"].tolist()
+    ['not available']
+    """
 
 
 class OverlapWarning(UserWarning):
-    """Some rows had almost no chance of being in one of the arms."""
+    """Some rows had almost no chance of being in one of the arms.
+
+    Their effects rest on few comparable rows, and can dominate an average. `plots.overlap` shows the propensities.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from twinforest import CausalForest, OverlapWarning, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     forest = CausalForest(num_trees=100, seed=1).fit(data.X, data.y, data.X[:, 0] + 0.3 * data.w > 0.65)
+    ...     average = forest.average_treatment_effect()
+    >>> OverlapWarning in [each.category for each in caught]
+    True
+    """
 
 
 class NoSplitWarning(UserWarning):
-    """No tree could split, so the forest says nothing about how the target varies."""
+    """No tree could split, so the forest says nothing about how the target varies.
+
+    It needs more rows, or a smaller `min_node_size`.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from twinforest import CausalForest, NoSplitWarning, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     forest = CausalForest(num_trees=100, min_node_size=200, seed=1).fit(data.X, data.y, data.w)
+    >>> NoSplitWarning in [each.category for each in caught]
+    True
+    """
 
 
 class MixingWarning(UserWarning):
-    """A sampler's chains disagree with one another, or with their own past."""
+    """A sampler's chains disagree with one another, or with their own past.
+
+    Longer chains may help. The fit's `diagnostics` and `plots.traces` show how they differ.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from twinforest import Bart, MixingWarning, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     fit = Bart(n_burn=0, n_samples=50, n_trees=5, n_chains=4, seed=1).fit(data.X, data.y + 20 * data.X[:, 0])
+    >>> MixingWarning in [each.category for each in caught]
+    True
+    """
 
 
 def warn(message: str, category: type[Warning]) -> None:

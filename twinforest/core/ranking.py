@@ -28,10 +28,34 @@ DECILES = np.minimum(0.1 + 0.1 * np.arange(10), 1)
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RankAverage(Estimates):
-    """With two rules, the third row is their difference. With one, `estimate` and the like are plain numbers."""
+    """How well one or two rules pick out the rows with large effects, from `rank_average_treatment_effect`.
+
+    The columns of `table` are also attributes. With one rule, `estimate` and the like are plain numbers.
+
+    Attributes
+    ----------
+    title : str
+        It names the target, AUTOC or QINI.
+    table : DataFrame
+        A row for each rule, with `estimate`, `std_error` (grf's `std.err`), `lower` and `upper`. With two rules, the
+        third row is their difference.
+    departures : tuple of Departure
+        The differences from R that applied.
+    toc : DataFrame
+        The targeting operator characteristic, which is grf's `TOC`. For each rule `priority` and share `q`, it has the
+        top rows' effect above the average, in the same four columns.
+
+    Examples
+    --------
+    >>> from twinforest import CausalForest, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> forest = CausalForest(num_trees=100, seed=1).fit(data.X, data.y, data.w)
+    >>> ranked = forest.rank_average_treatment_effect(data.X[:, 0])
+    >>> round(ranked.estimate, 1), len(ranked.toc)
+    (0.7, 10)
+    """
 
     toc: pd.DataFrame | None = None
-    """The targeting operator characteristic: for each rule and share q, the top rows' effect above the average."""
 
     def _column(self, name: str) -> Any:
         return float(self.table[name].iloc[0]) if len(self.table) == 1 else self.table[name]

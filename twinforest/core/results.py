@@ -57,7 +57,28 @@ def normal_intervals(
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Estimates:
-    """A titled table with a row for each quantity. Its columns are also attributes."""
+    """A titled table with a row for each quantity, such as the terms of a linear projection.
+
+    Its columns are also attributes, so `result.estimate` is `result.table["estimate"]`.
+
+    Attributes
+    ----------
+    title : str
+        What was estimated.
+    table : DataFrame
+        The columns `estimate` and `std_error`, with `lower` and `upper` for averages, or with `t_value` and `p_value`
+        for a regression. R prints a regression's as "Estimate", "Std. Error", "t value" and "Pr(>|t|)".
+    departures : tuple of Departure
+        The differences from R that applied to the fit or to this analysis.
+
+    Examples
+    --------
+    >>> from twinforest import CausalForest, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> forest = CausalForest(num_trees=100, seed=1).fit(data.X, data.y, data.w)
+    >>> forest.best_linear_projection(data.X[:, :2]).estimate.round(1).tolist()
+    [0.1, 3.0, 2.4]
+    """
 
     title: str
     table: pd.DataFrame
@@ -67,13 +88,71 @@ class Estimates:
     def of_averages(
         cls, title: str, averages: list[Average], index: pd.Index, level: float, departures: tuple[Departure, ...]
     ) -> Self:
-        """The averages are over the same rows, so they share their departures and degrees of freedom."""
+        """Make a table of several average effects, with their intervals.
+
+        Parameters
+        ----------
+        title : str
+            What was estimated.
+        averages : list of Average
+            They must be over the same rows, since the first gives the departures and degrees of freedom of all.
+        index : pandas.Index
+            A label for each average.
+        level : float
+            The confidence level of the intervals.
+        departures : tuple of Departure
+            Those of the fit.
+
+        Returns
+        -------
+        Estimates
+            With the columns `estimate`, `std_error`, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from twinforest.core.results import Average, Estimates
+        >>> Estimates.of_averages("Arms", [Average(1.0, 0.5)], pd.Index(["b - a"]), 0.95, ()).table.round(2)
+               estimate  std_error  lower  upper
+        b - a       1.0        0.5   0.02   1.98
+        """
         estimates, std_errors = np.array([average[:2] for average in averages]).T
         table = normal_intervals(estimates, std_errors**2, level, index, None, averages[0].degrees_of_freedom)
         return cls(title, table, (*departures, *averages[0].departures))
 
     @classmethod
     def of_regression(cls, title: str, table: Array, names: list[str], departures: tuple[Departure, ...]) -> Self:
+        """Make a table of a regression's coefficients.
+
+        Parameters
+        ----------
+        title : str
+            What was estimated.
+        table : array of shape (terms, 4)
+            Each term's estimate, standard error, t value and p-value.
+        names : list of str
+            The names of the terms.
+        departures : tuple of Departure
+            Those that applied.
+
+        Returns
+        -------
+        Estimates
+            With the columns `estimate`, `std_error`, `t_value` and `p_value`.
+
+        Raises
+        ------
+        ValueError
+            If a term or a number is missing.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from twinforest import Estimates
+        >>> Estimates.of_regression("Slopes", np.array([[1.0, 0.5, 2.0, 0.046]]), ["age"], ()).table
+             estimate  std_error  t_value  p_value
+        age       1.0        0.5      2.0    0.046
+        """
         if table.shape != (len(names), 4) or not np.isfinite(table).all():
             raise ValueError(
                 "The standard errors cannot be computed: a term has no variation, or rests on one row or cluster. "
@@ -82,6 +161,21 @@ class Estimates:
         return cls(title, pd.DataFrame(table, names, ["estimate", "std_error", "t_value", "p_value"]), departures)
 
     def to_frame(self) -> pd.DataFrame:
+        """Copy the table.
+
+        Returns
+        -------
+        DataFrame
+            Changing it leaves this result as it is.
+
+        Examples
+        --------
+        >>> from twinforest import CausalForest, validation
+        >>> data = validation.design("smooth", n=200).generate(1)
+        >>> forest = CausalForest(num_trees=100, seed=1).fit(data.X, data.y, data.w)
+        >>> list(forest.test_calibration().to_frame())
+        ['estimate', 'std_error', 't_value', 'p_value']
+        """
         return self.table.copy()
 
     def __getattr__(self, name: str) -> Any:
@@ -101,7 +195,40 @@ class Estimates:
 
 @dataclass(frozen=True)
 class AverageEffect:
-    """An average treatment effect with its interval."""
+    """An average treatment effect with its interval, as `average_treatment_effect` returns it.
+
+    Attributes
+    ----------
+    estimate : float
+        The average effect. grf calls it `estimate` too.
+    std_error : float
+        Its standard error, which is grf's `std.err`.
+    lower, upper : float
+        The limits of the interval.
+    level : float
+        The confidence level of the interval.
+    target_sample : str
+        The rows that the average is over, such as "all" or "treated". grf calls it `target.sample`.
+    method : str
+        How the average was estimated, such as "AIPW".
+    treated : object
+        The value of w that counts as treated, or None when the effect is per unit of w.
+    departures : tuple of Departure
+        Those of the fit, and those that applied to this average.
+    event : object
+        If the effect is on a probability, the value of y whose probability that is.
+    degrees_of_freedom : int or None
+        Those of Student's t, if the interval rests on that and not on the normal distribution.
+
+    Examples
+    --------
+    >>> from twinforest import CausalForest, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> forest = CausalForest(num_trees=100, seed=1).fit(data.X, data.y, data.w)
+    >>> average = forest.average_treatment_effect()
+    >>> round(average.estimate, 1), round(average.std_error, 1)
+    (2.9, 0.2)
+    """
 
     estimate: float
     std_error: float
@@ -111,22 +238,62 @@ class AverageEffect:
     target_sample: str = "all"
     method: str = "AIPW"
     treated: Any = None
-    """The value of w that counts as treated, or None when the effect is per unit of w."""
     departures: tuple[Departure, ...] = ()
-    """Those of the fit, and those that applied to this average."""
     event: Any = None
-    """If the effect is on a probability, the value of y whose probability that is."""
     degrees_of_freedom: int | None = None
-    """Of Student's t, if the interval rests on that and not on the normal distribution."""
 
     @classmethod
     def normal(cls, estimate: float, std_error: float, level: float, **details: Any) -> Self:
-        """With a normal interval. `details` are the other fields."""
+        """Make an average with a normal interval, as your own estimator's `average_treatment_effect` might.
+
+        Parameters
+        ----------
+        estimate, std_error : float
+            The average effect and its standard error.
+        level : float
+            The confidence level of the interval.
+        **details
+            The other attributes, such as `method`.
+
+        Returns
+        -------
+        AverageEffect
+            With its limits filled in.
+
+        Examples
+        --------
+        >>> from twinforest import AverageEffect
+        >>> round(AverageEffect.normal(1.0, 0.5, 0.95, method="OLS").upper, 2)
+        1.98
+        """
         return cls.of(Average(estimate, std_error), level, **details)
 
     @classmethod
     def of(cls, average: Average, level: float, departures: tuple[Departure, ...] = (), **details: Any) -> Self:
-        """`departures` are those of the fit."""
+        """Add an interval to the average that an engine computed.
+
+        Parameters
+        ----------
+        average : Average
+            If it has degrees of freedom, the interval rests on Student's t.
+        level : float
+            The confidence level of the interval.
+        departures : tuple of Departure, optional
+            Those of the fit. The average's own are added to them.
+        **details
+            The other attributes, such as `target_sample`.
+
+        Returns
+        -------
+        AverageEffect
+            With its limits filled in.
+
+        Examples
+        --------
+        >>> from twinforest.core.results import Average, AverageEffect
+        >>> round(AverageEffect.of(Average(1.0, 0.5, degrees_of_freedom=9), 0.95).upper, 2)
+        2.13
+        """
         estimate, std_error, degrees = float(average.estimate), float(average.std_error), average.degrees_of_freedom
         margin = margin_for(level, degrees) * std_error
         details |= {"departures": tuple(dict.fromkeys((*departures, *average.departures)))}
@@ -135,6 +302,20 @@ class AverageEffect:
         )
 
     def to_frame(self) -> pd.DataFrame:
+        """Give the average as a table.
+
+        Returns
+        -------
+        DataFrame
+            One row, labelled by the target sample, with `estimate`, `std_error`, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> from twinforest import AverageEffect
+        >>> AverageEffect.normal(1.0, 0.5, 0.95).to_frame().round(2)
+             estimate  std_error  lower  upper
+        all       1.0        0.5   0.02   1.98
+        """
         return pd.DataFrame({name: getattr(self, name) for name in INTERVAL_COLUMNS}, index=[self.target_sample])
 
     def __str__(self) -> str:

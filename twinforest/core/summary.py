@@ -15,6 +15,26 @@ _MOST_ROWS = 8
 
 @dataclass(repr=False)
 class Summary:
+    """What a fitted estimator's `summary` returns. It shows as text in a terminal, and as HTML in a notebook.
+
+    Attributes
+    ----------
+    title : str
+        The estimator with its settings.
+    lines : list of str
+        The size of the data, the seed, and notes such as the departures that applied.
+    tables : dict
+        From each heading to a DataFrame, for the analyses that the estimator offers.
+
+    Examples
+    --------
+    >>> from twinforest import CausalForest, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> forest = CausalForest(num_trees=100, seed=1).fit(data.X, data.y, data.w)
+    >>> list(forest.summary().tables)
+    ['Average effect', 'Estimates for the training rows', 'Most important covariates']
+    """
+
     title: str
     lines: list[str] = field(default_factory=list)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)

@@ -26,7 +26,7 @@ _KIND = "twinforest baseline"
 
 @dataclass(frozen=True)
 class Baseline:
-    """A record of results, with every value, shape and label.
+    """A record of results, with every value, shape and label. Make one with `of` or `load`.
 
     Attributes
     ----------
@@ -34,18 +34,22 @@ class Baseline:
         What was recorded, and with which versions.
     quantities : dict
         The recorded values by name.
+    optional : frozenset of str
+        The quantities that were read from a fit or a study without being asked for. An older record need not have them.
 
     Examples
     --------
-    >>> Baseline.of(forest, X_new).save("forest.json")
-    >>> Baseline.load("forest.json").differences(Baseline.of(forest, X_new))
+    >>> from twinforest import CausalForest, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> forest = CausalForest(num_trees=100, seed=1).fit(data.X, data.y, data.w)
+    >>> validation.Baseline.of(forest, data.X_test).save("forest.json")
+    >>> validation.Baseline.load("forest.json").differences(validation.Baseline.of(forest, data.X_test))
     []
     """
 
     source: str
     quantities: Mapping[str, Cells | Digest]
     optional: frozenset[str] = frozenset()
-    """Quantities that we chose to read and the user did not name. An older record need not have them."""
 
     @classmethod
     def of(cls, results: Any, X: Table | None = None) -> Self:
@@ -54,12 +58,20 @@ class Baseline:
         Parameters
         ----------
         results : fitted estimator, StudyResults, or anything that `assert_same` takes
+            Of an estimator, all that `compare` reads is recorded. Of a study, all measures but the times are.
         X : table, optional
             The points at which to record an estimator. The default is its training rows.
 
         Returns
         -------
         Baseline
+            The record, which `save` writes to a file.
+
+        Examples
+        --------
+        >>> from twinforest.validation import Baseline
+        >>> list(Baseline.of({"slope": 2.0, "residuals": [0.5, -0.5]}).quantities)
+        ['slope', 'residuals']
         """
         source, optional = f"{type(results).__name__}, twinforest {twinforest.__version__}", set[str]()
         if isinstance(results, StudyResults):
@@ -79,7 +91,30 @@ class Baseline:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a baseline that this or an earlier release saved."""
+        """Read a baseline that this or an earlier release saved.
+
+        Parameters
+        ----------
+        path : str or path
+            The JSON file.
+
+        Returns
+        -------
+        Baseline
+            The record in the file.
+
+        Raises
+        ------
+        ValueError
+            If the file is no baseline, or a newer release wrote it.
+
+        Examples
+        --------
+        >>> from twinforest.validation import Baseline
+        >>> Baseline.of({"slope": 2.0}).save("slope.json")
+        >>> list(Baseline.load("slope.json").quantities)
+        ['slope']
+        """
         try:
             stored = json.loads(Path(path).read_text(encoding="utf-8-sig"))
             if stored["kind"] == _KIND and stored["format"] <= FORMAT_VERSION:
@@ -91,7 +126,20 @@ class Baseline:
         raise ValueError(f"{path} cannot be read as a twinforest baseline ({reason}).")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the baseline as JSON, with a line for each quantity."""
+        """Write the baseline as JSON, with a line for each quantity.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. Missing folders are made.
+
+        Examples
+        --------
+        >>> from twinforest.validation import Baseline
+        >>> Baseline.of({"slope": 2.0}).save("slope.json")
+        >>> list(Baseline.load("slope.json").quantities)
+        ['slope']
+        """
         header = json.dumps({"kind": _KIND, "format": FORMAT_VERSION, "source": self.source})[:-1]
         lines = [f"{json.dumps(name)}: {json.dumps(_to_json(entry))}" for name, entry in self.quantities.items()]
         Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -103,6 +151,7 @@ class Baseline:
         Parameters
         ----------
         current : Baseline
+            The record of the new results.
         tolerance : float, default 1e-8
             As for `assert_same`.
 
@@ -110,6 +159,12 @@ class Baseline:
         -------
         list of str
             A line for each quantity that differs, with the current value against the recorded one.
+
+        Examples
+        --------
+        >>> from twinforest.validation import Baseline
+        >>> Baseline.of({"slope": 2.0}).differences(Baseline.of({"slope": 2.5}))
+        ['slope: 2.5 against 2.0, a difference of 0.5 where 2.5e-08 is allowed']
         """
         lines = [f"{name}: is gone" for name in self.quantities if name not in current.quantities]
         for name, now in current.quantities.items():

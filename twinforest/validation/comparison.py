@@ -34,7 +34,7 @@ _STABLE_SWEEPS = 100
 
 @dataclass(frozen=True)
 class Comparison:
-    """What `compare` found.
+    """What `compare` found. It is true in `assert` only if the two sides agree.
 
     Attributes
     ----------
@@ -44,6 +44,22 @@ class Comparison:
         Each has its `fit`, its `average` and the `seconds` that it took.
     departures : tuple of Departure
         Those that applied on our side.
+    table_without_departures : DataFrame or None
+        The same comparison under `match_r=True`, made when the sides differ and a departure applied.
+    reading : Reading or None
+        How R came by the data, if that was in a file.
+    skipped : tuple of str
+        The quantities that `skip` named.
+    departing : tuple of str
+        Further analyses that differ only by a departure. Their rows in `table` are those under `match_r=True`.
+
+    Examples
+    --------
+    >>> from twinforest import CausalForest, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> comparison = validation.compare(CausalForest(num_trees=100, seed=1), data.X, data.y, data.w)
+    >>> comparison.agrees, comparison.first_difference, comparison.departures
+    (True, None, ())
     """
 
     table: pd.DataFrame
@@ -51,15 +67,32 @@ class Comparison:
     reference: Side
     departures: tuple[Departure, ...] = ()
     table_without_departures: pd.DataFrame | None = None
-    """The same comparison under `match_r=True`, made when the sides differ and a departure applied."""
     reading: Reading | None = None
-    """How R came by the data, if that was in a file."""
     skipped: tuple[str, ...] = ()
     departing: tuple[str, ...] = ()
-    """Further analyses that differ only by a departure. Their rows in `table` are those under `match_r=True`."""
 
     def after(self, reading: Reading) -> "Comparison":
-        """With the comparison of the data as the first row of the tables, if R read the file itself."""
+        """Add the check of how R read the data file.
+
+        Parameters
+        ----------
+        reading : Reading
+            The outcome of that check.
+
+        Returns
+        -------
+        Comparison
+            A copy, whose tables begin with the row "data" if R read the file itself.
+
+        Examples
+        --------
+        >>> from twinforest import CausalForest, validation
+        >>> data = validation.design("smooth", n=200).generate(1)
+        >>> comparison = validation.compare(CausalForest(num_trees=100, seed=1), data.X, data.y, data.w)
+        >>> from twinforest.validation.reading import Reading
+        >>> comparison.after(Reading("R read other values.", False, 0.5)).first_difference
+        'data'
+        """
         if reading.agrees is None:
             return replace(self, reading=reading)
         first = pd.DataFrame([[reading.largest_difference, 0.0, reading.agrees]], ["data"], self.table.columns)
@@ -71,6 +104,7 @@ class Comparison:
 
     @property
     def agrees(self) -> bool:
+        """Whether every quantity in `table` agrees."""
         return self.first_difference is None
 
     def __bool__(self) -> bool:
@@ -78,10 +112,12 @@ class Comparison:
 
     @property
     def first_difference(self) -> str | None:
+        """The name of the first quantity in `table` that differs, or None."""
         return _first_difference(self.table)
 
     @property
     def explained_by_departures(self) -> bool:
+        """Whether the two sides differ, but agree under `match_r=True`."""
         return self.table_without_departures is not None and bool(self.table_without_departures["agrees"].all())
 
     @property
@@ -94,6 +130,7 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
+        """The outcome in words: what was compared, what was not, and where and why the sides differ."""
         if self.agrees:
             lines = [f"Agree: {', '.join(self.table.index)}."]
         else:
@@ -127,6 +164,24 @@ class Comparison:
     def to_html(
         self, path: str | os.PathLike[str], title: str = "Comparison", labels: tuple[str, str] = ("ours", "reference")
     ) -> None:
+        """Write one page with the verdict, the tables and plots of one side against the other. It needs no other file.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        title : str, default "Comparison"
+            The page's heading.
+        labels : pair of str, default ("ours", "reference")
+            What the page calls the two sides.
+
+        Examples
+        --------
+        >>> from twinforest import CausalForest, validation
+        >>> data = validation.design("smooth", n=200).generate(1)
+        >>> comparison = validation.compare(CausalForest(num_trees=100, seed=1), data.X, data.y, data.w)
+        >>> comparison.to_html("comparison.html", labels=("twinforest", "R"))
+        """
         from twinforest.validation.reports import comparison_page  # It loads matplotlib, which is slow.
 
         comparison_page(self, title, labels).save(path)
@@ -153,6 +208,7 @@ def compare(
     Parameters
     ----------
     estimator : unfitted estimator
+        Our side of the comparison. It is left unfitted.
     X, y, *more
         The data, as `fit` takes it. `more` is what follows y, such as w.
     reference : unfitted estimator, optional
@@ -169,6 +225,14 @@ def compare(
     Returns
     -------
     Comparison
+        Its `agrees`, `table` and `verdict` give the outcome.
+
+    Examples
+    --------
+    >>> from twinforest import CausalForest, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> validation.compare(CausalForest(num_trees=100, seed=1), data.X, data.y, data.w).agrees
+    True
     """
     skipped = check_skip(skip)
     estimator = copy.deepcopy(estimator)

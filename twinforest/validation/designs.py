@@ -35,6 +35,16 @@ class Dataset(Mapping[str, Any]):
     average_effect : float, optional
         The truth of the target "average". The default is the mean of `effects`.
     clusters, sample_weight : array, optional
+        They are passed on to the estimator's `fit`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from twinforest.validation import Dataset
+    >>> X, w = np.arange(4.0).reshape(4, 1), np.array([0, 1, 0, 1])
+    >>> data = Dataset(X=X, y=X[:, 0] * w, w=w, effects=X[:, 0])
+    >>> float(data["truth"]["average"])
+    1.5
     """
 
     X: Table
@@ -48,6 +58,7 @@ class Dataset(Mapping[str, Any]):
 
     @property
     def truth(self) -> dict[str, Any]:
+        """The true values of the targets "rows" and "average", by name."""
         average = np.mean(self.effects) if self.average_effect is None else self.average_effect
         return {ROWS: self.effects, AVERAGE: average}
 
@@ -79,7 +90,11 @@ class Design:
 
     Examples
     --------
-    >>> Design("normal", lambda rng, n: {"x": rng.normal(size=n), "truth": {"mean": 0.0}}, {"n": 50})
+    >>> from twinforest.validation import Design
+    >>> def normal(rng, n):
+    ...     return {"x": rng.normal(size=n), "truth": {"mean": 0.0}}
+    >>> len(Design("normal", normal, {"n": 50}).generate(1)["x"])
+    50
     """
 
     name: str
@@ -96,7 +111,25 @@ class Design:
             raise ValueError(f"The function of design {self.name!r} must take ({arguments}): {error}.") from None
 
     def generate(self, seed: Any) -> Any:
-        """One data set, from anything that `numpy.random.default_rng` takes."""
+        """Generate one data set.
+
+        Parameters
+        ----------
+        seed : int, or anything else that `numpy.random.default_rng` takes
+            The same seed gives the same data.
+
+        Returns
+        -------
+        Dataset or dict
+            What the design's function returned. A dict of the fields of a `Dataset` is made into one.
+
+        Examples
+        --------
+        >>> from twinforest import validation
+        >>> data = validation.design("smooth", n=200).generate(1)
+        >>> data.X.shape, data.X_test.shape
+        ((200, 5), (100, 5))
+        """
         data = self.function(np.random.default_rng(seed), **self.parameters)
         if isinstance(data, Mapping) and "truth" not in data and ("effects" in data or {"X", "y", "w"} <= data.keys()):
             try:
@@ -139,10 +172,13 @@ def grid(source: Callable[..., Any] | str, /, *, name: str | None = None, **para
     Returns
     -------
     list of Design
+        The last parameter varies fastest.
 
     Examples
     --------
-    >>> grid("smooth", n=[250, 1000], effect_size=[0, 0.1, 0.2], p=4)
+    >>> from twinforest import validation
+    >>> [each.name for each in validation.grid("smooth", n=[250, 1000], p=4)]
+    ['smooth n=250 p=4', 'smooth n=1000 p=4']
     """
     varied = {key: each for key, each in parameters.items() if isinstance(each, list | tuple | range | np.ndarray)}
     if empty := [key for key, values in varied.items() if not len(values)]:
@@ -286,15 +322,25 @@ def design(
     effect_size : float, optional
         Multiplies the effect. In "confounding", which has none, it is the effect at every point.
     test_points : int, default 100
+        The number of points at which the estimated effects are scored.
     fresh_points : bool, default False
         Draw the test points anew in each replication.
     num_clusters : int, optional
         For "clustered". The default is 40.
     name : str, optional
+        The default is made from the kind, n, p and any effect size.
 
     Returns
     -------
     Design
+        Its `generate` returns a `Dataset`.
+
+    Examples
+    --------
+    >>> from twinforest import validation
+    >>> data = validation.design("confounding", n=200, p=3, effect_size=0.5).generate(1)
+    >>> data.X.shape, data.average_effect
+    ((200, 3), 0.5)
     """
     formulas = _FORMULAS[settings.one_of("design", kind, DESIGNS)]
     parameters = {

@@ -28,16 +28,26 @@ def power_curves(results: Findings, parameter: str, *, target: str | None = None
     Parameters
     ----------
     results : StudyResults
+        A study whose methods give p-values or intervals.
     parameter : str
         One of the designs' parameters, such as the effect's size.
     target : str, optional
         The default is the first.
     ax : matplotlib Axes, optional
+        The axes to draw on. The default is a new pyplot figure.
 
     Returns
     -------
     matplotlib Axes
         The bands are 95% Monte Carlo intervals, and the grey line is the nominal size.
+
+    Examples
+    --------
+    >>> from twinforest import CausalKNN, validation
+    >>> designs = validation.grid("smooth", n=200, effect_size=[0, 0.5, 1])
+    >>> results = validation.Study(designs, {"knn": CausalKNN()}, replications=5).run(workers=1)
+    >>> validation.plots.power_curves(results, "effect_size").get_ylabel()
+    'rejection rate'
     """
     table = _measure(results, "rejection_rate", target)
     parameter = settings.one_of("parameter", parameter, list(results.parameters))
@@ -76,14 +86,24 @@ def zip_plot(
     Parameters
     ----------
     results : StudyResults
+        A study whose methods give intervals.
     design, estimator, target : str, optional
         Each is by default the first.
     ax : matplotlib Axes, optional
+        The axes to draw on. The default is a new pyplot figure.
 
     Returns
     -------
     matplotlib Axes
         With nominal coverage, the misses begin at the horizontal line. Up to 500 evenly ranked intervals are shown.
+
+    Examples
+    --------
+    >>> from twinforest import CausalKNN, validation
+    >>> small = validation.design("smooth", n=200, name="small")
+    >>> results = validation.Study(small, {"knn": CausalKNN()}, replications=10).run(workers=1)
+    >>> validation.plots.zip_plot(results, "small", "knn").get_xlabel()
+    'interval less the truth'
     """
     design, estimator = design or results.designs[0], estimator or results.estimators[0]
     found = TargetResults.of(results.outcomes(design, estimator), results.check_target(target))
@@ -117,15 +137,26 @@ def lollipop(results: Findings, measure: str = "bias", *, target: str | None = N
     Parameters
     ----------
     results : StudyResults
+        The study to show.
     measure : str, default "bias"
+        The measure's name. docs/studies.md lists them.
     target : str, optional
         The default is the first.
     ax : matplotlib Axes, optional
+        The axes to draw on. The default is a new pyplot figure.
 
     Returns
     -------
     matplotlib Axes
         The ticks mark 95% Monte Carlo intervals.
+
+    Examples
+    --------
+    >>> from twinforest import CausalKNN, validation
+    >>> small = validation.design("smooth", n=200, name="small")
+    >>> results = validation.Study(small, {"knn": CausalKNN()}, replications=10).run(workers=1)
+    >>> validation.plots.lollipop(results, "coverage").get_xlabel()
+    'coverage'
     """
     table, ax = _measure(results, measure, target), axes_or_new(ax)
     heights, ideal = -np.arange(len(table)), _ideal(results, measure) or 0
@@ -153,17 +184,28 @@ def nested_loop(
     Parameters
     ----------
     results : StudyResults
+        A study whose designs have parameters that vary.
     measure : str, default "bias"
+        The measure's name. docs/studies.md lists them.
     parameters : list of str, optional
         The loops, with the outermost first. The default is every parameter that varies.
     target : str, optional
         The default is the first.
     ax : matplotlib Axes, optional
+        The axes to draw on. The default is a new pyplot figure.
 
     Returns
     -------
     matplotlib Axes
         The grey steps below the results show each parameter's value.
+
+    Examples
+    --------
+    >>> from twinforest import CausalKNN, validation
+    >>> designs = validation.grid("smooth", n=200, effect_size=[0, 0.5, 1])
+    >>> results = validation.Study(designs, {"knn": CausalKNN()}, replications=5).run(workers=1)
+    >>> validation.plots.nested_loop(results, "mse").get_ylabel()
+    'mse'
     """
     table = _measure(results, measure, target)
     known = list(results.parameters)

@@ -268,6 +268,7 @@ def check_estimator(
     Parameters
     ----------
     estimator : estimator, its class, or a function from a seed to one
+        It needs `fit(X, y, w)`, `predict(X)` and `estimate(X, level=)`.
     honest : bool, optional
         Whether it claims honesty, which is tested only then. The default is its `honesty` attribute.
     skip : tuple of str
@@ -275,9 +276,11 @@ def check_estimator(
     max_examples : int, default 5
         The number of experiments for each property.
     min_rows, max_rows : int, default 60 and 300
+        The range of the experiments' sizes.
     min_columns : int, optional
         The default is the fewest, up to 5, with which the estimator runs.
     seed : int, default 0
+        It decides which experiments are tried.
 
     Returns
     -------
@@ -288,6 +291,15 @@ def check_estimator(
     ------
     AssertionError
         For the first property that fails, with the smallest data found to show it.
+    ImportError
+        If Hypothesis is not installed. It comes with the `checks` extra.
+
+    Examples
+    --------
+    >>> from twinforest import CausalKNN, validation
+    >>> statuses = validation.check_estimator(CausalKNN(), max_examples=1, skip=("recovery",))
+    >>> statuses[["determinism", "recovery"]].tolist()
+    ['passed', 'skipped']
     """
     load_hypothesis()  # Its absence should show before any fit is made.
     factory = as_factory(estimator)

@@ -28,6 +28,23 @@ def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Gen
 
 
 class BaselineFixture:
+    """What a test gets as the pytest fixture `baseline`. pytest makes it, and the test calls `check`.
+
+    Parameters
+    ----------
+    folder : Path
+        Where the records of the test's file are kept.
+    test_name : str
+        The test's name, which its records take.
+    config : pytest.Config
+        It says whether this run records or checks.
+
+    Examples
+    --------
+    >>> def test_my_numbers(baseline):
+    ...     baseline.check({"slope": 2.0, "residuals": [0.5, -0.5]})
+    """
+
     def __init__(self, folder: Path, test_name: str, config: pytest.Config) -> None:
         self._folder, self._test_name, self._updating = folder, test_name, config.getoption(_OWN_FLAG)
         self._flag = _FLAG if config.getoption(_FLAG, _UNDEFINED) is _UNDEFINED else _OWN_FLAG
@@ -42,9 +59,29 @@ class BaselineFixture:
         tolerance: float = 1e-8,
         record_from: Callable[[], Any] | None = None,
     ) -> None:
-        """Fail if a fitted estimator, a study's results or a dict of arrays has drifted from its record.
+        """Fail the test if results have drifted from their record, which `pytest --update-baselines` writes.
 
-        `record_from` makes the results to record in their place, such as R's. It is called only when updating.
+        Parameters
+        ----------
+        results : fitted estimator, StudyResults, or anything that `assert_same` takes
+            What to check.
+        X : table, optional
+            The points at which to check an estimator. The default is its training rows.
+        name : str, optional
+            It tells apart several checks in one test.
+        tolerance : float, default 1e-8
+            As for `assert_same`.
+        record_from : callable, optional
+            It makes the results to record in place of `results`, such as R's. It is called only when recording.
+
+        Examples
+        --------
+        >>> import subprocess, sys
+        >>> from pathlib import Path
+        >>> _ = Path("test_mine.py").write_text("def test_slope(baseline): baseline.check({'slope': 2.0})")
+        >>> _ = subprocess.run([sys.executable, "-m", "pytest", "--update-baselines"], capture_output=True, check=True)
+        >>> Path("baselines/test_mine/test_slope.json").exists()
+        True
         """
         __tracebackhide__ = True
         from twinforest.validation.baselines import Baseline

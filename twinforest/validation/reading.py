@@ -16,11 +16,26 @@ from twinforest.storage.data.file import DataFile
 
 @dataclass(frozen=True)
 class Reading:
-    """How R came by the data."""
+    """How R came by the data, when the command `twinforest compare` is given a file.
+
+    Attributes
+    ----------
+    note : str
+        What happened, as the verdict tells it.
+    agrees : bool or None
+        Whether R's `read.csv` found the same values. It is None if R did not read the file.
+    largest_difference : float
+        In the first column that differs. It is 0 if none does, and NaN where there are no two numbers to subtract.
+
+    Examples
+    --------
+    >>> from twinforest.validation.reading import Reading
+    >>> Reading("R was given our reading of the file.").agrees is None
+    True
+    """
 
     note: str
     agrees: bool | None = None
-    """None if R did not read the file, so that nothing was compared."""
     largest_difference: float = np.nan
 
 

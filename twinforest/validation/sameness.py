@@ -116,7 +116,12 @@ def assert_same(ours: Any, theirs: Any, *, tolerance: float = ROUNDING_TOLERANCE
 
     Examples
     --------
+    >>> import pandas as pd
+    >>> from twinforest.validation import assert_same
     >>> assert_same(pd.Series({"a": 1.0, "b": 2.0}), pd.Series({"b": 2.0, "a": 1.0}))
+    >>> assert_same(1.0, 1.5)
+    Traceback (most recent call last):
+    AssertionError: They differ: 1.0 against 1.5, a difference of 0.5 where 1.5e-09 is allowed.
     """
     __tracebackhide__ = True
     if complaint := find_difference(ours, theirs, tolerance, absolute).complaint:

@@ -19,6 +19,14 @@ def r_twin(estimator: Any, **changes: Any) -> Any:
     Returns
     -------
     bridge estimator
+        It has the same class name as `estimator`.
+
+    Examples
+    --------
+    >>> from twinforest import CausalForest, bridge, validation
+    >>> twin = validation.r_twin(CausalForest(num_trees=100, seed=1))
+    >>> isinstance(twin, bridge.CausalForest), twin.num_trees
+    (True, 100)
     """
     for ancestor in type(estimator).__mro__:
         if getattr(native, ancestor.__name__, None) is ancestor and hasattr(bridge, ancestor.__name__):

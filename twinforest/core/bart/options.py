@@ -18,7 +18,23 @@ from twinforest.core.typing import Array
 
 @dataclass(frozen=True)
 class Chi:
-    """dbarts' hyperprior `chi(df, scale)` on k. It acts as a chi prior with 2·df - 1 degrees of freedom."""
+    """dbarts' hyperprior `chi(degreesOfFreedom, scale)` on k. Given as BART's `k`, it has k sampled with the trees.
+
+    Parameters
+    ----------
+    df : float, default 1.25
+        dbarts' `degreesOfFreedom`. As there, the result acts as a chi prior with 2·df - 1 degrees of freedom.
+    scale : float, default infinity
+        dbarts' `scale`. Infinity makes the prior improper.
+
+    Examples
+    --------
+    >>> from twinforest import Bart, Chi, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> fit = Bart(k=Chi(1.25, 2), n_trees=20, n_chains=2, seed=1).fit(data.X, data.y)
+    >>> "k" in fit.traces()
+    True
+    """
 
     df: float = 1.25
     scale: float = math.inf

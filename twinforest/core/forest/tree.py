@@ -11,17 +11,70 @@ from twinforest.core.typing import Array
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Tree:
-    """Nodes are numbered breadth first from 0, as in grf's `get_tree`, and rows by position."""
+    """One tree of a forest, as `get_tree` returns it. Printing it shows its splits.
+
+    Nodes are numbered breadth first, as in grf's `get_tree`, and rows by position. Both count from 0.
+
+    Attributes
+    ----------
+    index : int
+        The tree's place in the forest.
+    nodes : DataFrame
+        A row for each node. Rows go `left` if `variable` is at most `value`, and else `right`. Those with a missing
+        value go left if `missing_left` is true. Where `is_leaf` is true, `left` and `right` are -1, and `size` counts
+        the estimation rows. grf's names are `left_child`, `right_child`, `split_variable`, `split_value` and
+        `send_missing_left`.
+    samples : dict
+        Each leaf's estimation rows, by the leaf's number. grf has them in each node's `samples`.
+    drawn_samples : array
+        All the rows that were drawn for this tree. grf's name is the same.
+
+    Examples
+    --------
+    >>> from twinforest import CausalForest, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> forest = CausalForest(num_trees=100, seed=1).fit(data.X, data.y, data.w)
+    >>> tree = forest.get_tree(0)
+    >>> len(tree.drawn_samples), sum(len(rows) for rows in tree.samples.values())
+    (100, 50)
+    """
 
     index: int
     nodes: pd.DataFrame
-    """Rows go `left` if `variable` is at most `value`. In a leaf, `left` and `right` are -1."""
     samples: dict[int, Array]
-    """Each leaf's estimation rows."""
     drawn_samples: Array
 
     @classmethod
     def of(cls, index: int, parts: dict[str, Array], names: list[str]) -> Self:
+        """Make a tree from the arrays that an engine gives.
+
+        Parameters
+        ----------
+        index : int
+            The tree's place in the forest.
+        parts : dict of arrays
+            "column", "value", "missing_left", "left", "right" and "size" have an entry for each node. "members" has the
+            leaves' rows, leaf after leaf, and "drawn" has all the tree's rows.
+        names : list of str
+            The names of the columns.
+
+        Returns
+        -------
+        Tree
+            With its columns named and its rows divided among the leaves.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from twinforest.core.forest.tree import Tree
+        >>> parts = {"column": [0, 0, 0], "value": [40, 0, 0], "missing_left": [1, 0, 0], "size": [0, 2, 1]}
+        >>> parts |= {"left": [1, -1, -1], "right": [2, -1, -1], "members": [0, 2, 1], "drawn": [0, 1, 2]}
+        >>> Tree.of(0, {name: np.array(values) for name, values in parts.items()}, ["age"])
+        Tree 0, from 3 rows
+        (0) age <= 40
+          (1) 2 rows
+          (2) 1 rows
+        """
         whole = {name: values.astype(np.int64) for name, values in parts.items() if name != "value"}
         is_leaf = whole["left"] < 0
         nodes = pd.DataFrame(
@@ -41,9 +94,44 @@ class Tree:
         )
 
     def to_frame(self) -> pd.DataFrame:
+        """Copy the table of nodes.
+
+        Returns
+        -------
+        DataFrame
+            A row for each node, as in `nodes`.
+
+        Examples
+        --------
+        >>> from twinforest import CausalForest, validation
+        >>> data = validation.design("smooth", n=200).generate(1)
+        >>> forest = CausalForest(num_trees=100, seed=1).fit(data.X, data.y, data.w)
+        >>> list(forest.get_tree(0).to_frame())
+        ['is_leaf', 'variable', 'value', 'missing_left', 'left', 'right', 'size']
+        """
         return self.nodes.copy()
 
     def describe(self, node: int) -> str:
+        """Put one node into words.
+
+        Parameters
+        ----------
+        node : int
+            The node's number. The root is 0.
+
+        Returns
+        -------
+        str
+            The test that sends rows left, or for a leaf the number of its rows.
+
+        Examples
+        --------
+        >>> from twinforest import CausalForest, validation
+        >>> data = validation.design("smooth", n=200).generate(1)
+        >>> forest = CausalForest(num_trees=100, seed=1).fit(data.X, data.y, data.w)
+        >>> forest.get_tree(0).describe(0)
+        '... <= ...'
+        """
         here = self.nodes.loc[node]
         if here["is_leaf"]:
             return f"{here['size']} rows"

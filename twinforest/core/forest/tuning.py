@@ -32,14 +32,39 @@ class Tuning:
 
 @dataclass(frozen=True)
 class TuningOutput:
+    """What tuning found. A tuned forest has it in `tuning_output_`, which is grf's `tuning.output`.
+
+    The attributes have grf's names.
+
+    Attributes
+    ----------
+    status : {"tuned", "default", "failure"}
+        It is "default" if grf's defaults did better than the best draw, and "failure" if too few trial forests gave an
+        error or all gave the same. In both cases the defaults are used.
+    params : dict
+        The values with which the forest was grown, for the parameters that were tuned.
+    error : float
+        The debiased out-of-bag error under those values, or NaN after a failure.
+    grid : DataFrame or None
+        Each draw's parameters and smoothed error, if the status is "tuned".
+    trials : DataFrame or None
+        Each trial forest's parameters and error. grf does not keep these.
+
+    Examples
+    --------
+    >>> from twinforest import RegressionForest, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> forest = RegressionForest(num_trees=100, tune_parameters=["min_node_size"], tune_num_reps=20, seed=1)
+    >>> output = forest.fit(data.X, data.y).tuning_output_
+    >>> list(output.params), len(output.trials)
+    (['min_node_size'], 20)
+    """
+
     status: str
-    """"tuned"; "default" if grf's defaults did better; "failure" if too few trials had an error."""
     params: dict[str, Any]
     error: float
     grid: pd.DataFrame | None = None
-    """Each draw's parameters, and its smoothed error."""
     trials: pd.DataFrame | None = None
-    """Each trial forest's parameters and error. grf does not keep these."""
 
     def __str__(self) -> str:
         chosen = ", ".join(f"{name}={value:.4g}" for name, value in self.params.items())

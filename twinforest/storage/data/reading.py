@@ -52,7 +52,7 @@ def read_table(
     decimal: str | None = None,
     value_labels: bool = True,
 ) -> pd.DataFrame:
-    """Read a data file as the command line does. Numbers in text get the bits that R's `read.csv` gives them.
+    r"""Read a data file as the command line does. Numbers in text get the bits that R's `read.csv` gives them.
 
     Parameters
     ----------
@@ -77,6 +77,16 @@ def read_table(
     ------
     ValueError
         If the file cannot be read, or can be read in more than one way. The message names the cause.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from twinforest import read_table
+    >>> _ = Path("trial.csv").write_text("y,w\n1.5,0\n2.25,1\n")
+    >>> read_table("trial.csv")
+          y  w
+    0  1.50  0
+    1  2.25  1
     """
     return read_file(Path(path), table, encoding, decimal, value_labels).table
 

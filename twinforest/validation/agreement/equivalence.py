@@ -43,10 +43,20 @@ class Margins:
         The root mean squared distance between two fits to the same data, in the same unit. An estimator is at most
         √2 from itself under another seed, however much of its error comes from the seed.
     mse_ratio, variance_ratio : pair of float, default (0.8, 1.25)
+        The limits of the candidate's mean squared error, and of its estimated variance, over the reference's.
     width_ratio : pair of float, optional
         Of the intervals' mean widths. The default is the square root of `variance_ratio`.
     coverage, rejection_rate : float, default 0.05
+        The greatest differences in the intervals' coverage, and in the share of p-values that reject.
     failure_rate : float, default 0.01
+        The greatest difference in the share of fits that fail.
+
+    Examples
+    --------
+    >>> from twinforest import validation
+    >>> strict = validation.Margins(coverage=0.02, mse_ratio=(0.9, 1.1))
+    >>> strict.coverage, strict.variance_ratio
+    (0.02, (0.8, 1.25))
     """
 
     estimate: float = 0.25

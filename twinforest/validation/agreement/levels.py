@@ -34,15 +34,25 @@ def check_identical(
     Parameters
     ----------
     candidate, reference : estimator, its class, or a function from a seed to one
+        The estimator under test, and the one that it should equal.
     X, y, *more
         The data, as `fit` takes it.
     seed : int, default 1
+        The seed that both are given.
     **options
         As for `compare`, such as `X_new`, `skip` or `clusters`.
 
     Returns
     -------
     Agreement
+        Its verdict is "agree" or "disagree".
+
+    Examples
+    --------
+    >>> from twinforest import CausalKNN, bridge, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> validation.check_identical(CausalKNN(), bridge.CausalKNN(), data.X, data.y, data.w).verdict
+    'agree'
     """
     ours, theirs = (as_factory(estimator)(seed) for estimator in (candidate, reference))
     comparison = compare(ours, X, y, *more, reference=theirs, **options)
@@ -68,6 +78,7 @@ def check_seed_noise(
     Parameters
     ----------
     candidate, reference : estimator, its class, or a function from a seed to one
+        The estimator under test, and the one that it should resemble.
     X, y, *more, X_new, skip, **fit_arguments
         As for `compare`.
     replications : int, default 30
@@ -75,10 +86,20 @@ def check_seed_noise(
     margin : float, default 1.5
         A ratio of root mean squared distances up to this counts as no more.
     seed : int, default 0
+        The fits' seeds are derived from it.
 
     Returns
     -------
     Agreement
+        Its table has that ratio for each quantity.
+
+    Examples
+    --------
+    >>> from twinforest import RegressionForest, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> few, many = RegressionForest(num_trees=40), RegressionForest(num_trees=400)
+    >>> validation.check_seed_noise(few, many, data.X, data.y, replications=10).verdict
+    'disagree'
     """
     replications = settings.whole_number("replications", replications, least=FEWEST_SEEDS)
     margin, skipped = settings.number_in("margin", margin, 1, math.inf), check_skip(skip)
@@ -129,6 +150,7 @@ def check_equivalence(
     Parameters
     ----------
     candidate, reference : estimator or Method
+        The method under test, and the one that it should be equivalent to.
     designs : as for `Study`, optional
         The default is "smooth", or "clustered" if both take clusters, together with "observational".
     replications : int, optional
@@ -141,6 +163,14 @@ def check_equivalence(
     Returns
     -------
     Agreement
+        Its table has a row for each design, target and measure. docs/testing.md lists them.
+
+    Examples
+    --------
+    >>> from twinforest import CausalKNN, validation
+    >>> rough, smooth = CausalKNN(k=2), CausalKNN(k=20)
+    >>> validation.check_equivalence(rough, smooth, "smooth", replications=20, workers=1).verdict
+    'disagree'
     """
     estimators = dict(zip(_NAMES, (candidate, reference), strict=True))
     designs = _default_battery(candidate, reference) if designs is None else designs

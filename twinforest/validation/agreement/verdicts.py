@@ -46,11 +46,26 @@ class Agreement:
 
     Attributes
     ----------
+    level : str
+        The kind of agreement that was checked, such as "identical" or "within seed noise".
     verdict : {"agree", "disagree", "undecided"}
+        It is "undecided" if the evidence shows neither of the others.
     table : DataFrame
         A row for each thing that was compared.
+    candidate, reference : str
+        The names of the two sides.
     replications_needed : int or None
-        In all, for a decision, if the verdict is undecided and more can help.
+        How many in all would bring a decision, if the verdict is undecided and more can help.
+    notes : tuple of str
+        Further lines of the `headline`, such as what was not compared.
+
+    Examples
+    --------
+    >>> from twinforest import CausalKNN, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> agreement = validation.check_identical(CausalKNN(k=10), CausalKNN(k=20), data.X, data.y, data.w)
+    >>> agreement.verdict, bool(agreement)
+    ('disagree', False)
     """
 
     level: str
@@ -63,6 +78,7 @@ class Agreement:
 
     @property
     def agrees(self) -> bool:
+        """Whether the verdict is "agree"."""
         return self.verdict == AGREE
 
     def __bool__(self) -> bool:
@@ -70,6 +86,7 @@ class Agreement:
 
     @property
     def headline(self) -> str:
+        """The verdict in words, with the quantities that differ or are undecided, and the notes."""
         lines = [f"{self.candidate} against {self.reference}, {self.level}: {self.verdict}."]
         if not self.agrees and "verdict" in self.table and len(self.table):
             cells = list(self.table["quantity"][self.table["verdict"] == self.verdict])

@@ -57,10 +57,16 @@ def summarise(
     Returns
     -------
     StudyResults
+        It has no seeds, times or versions.
 
     Examples
     --------
-    >>> summarise(pd.DataFrame({"estimate": [0.9, 1.2, 1.0], "std_error": [0.1, 0.2, 0.1]}), truth=1).measures
+    >>> import pandas as pd
+    >>> from twinforest import validation
+    >>> table = pd.DataFrame({"estimate": [0.9, 1.5, 1.2], "std_error": [0.1, 0.2, 0.2]})
+    >>> validation.summarise(table, truth=1).table(measures=["bias", "coverage"])
+       design estimator  fits  failed        bias      coverage
+    0  design    method     3       0  0.2 (0.17)  0.667 (0.27)
     """
     level = settings.confidence_level(level)
     frame = read_table(table) if isinstance(table, str | os.PathLike) else as_frame(table, "table")

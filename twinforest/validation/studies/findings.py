@@ -41,7 +41,26 @@ class Findings:
         self.targets = list({target: None for outcome in self._in_order() for target in outcome.results})
 
     def outcomes(self, design: str, estimator: str) -> list[Outcome]:
-        """The record of each fit of one method on one design."""
+        """List the records of one method's fits on one design.
+
+        Parameters
+        ----------
+        design, estimator : str
+            The names of the design and of the method.
+
+        Returns
+        -------
+        list of Outcome
+            In the order of the replications.
+
+        Examples
+        --------
+        >>> from twinforest import CausalKNN, validation
+        >>> small = validation.design("smooth", n=200, name="small")
+        >>> results = validation.Study(small, {"knn": CausalKNN()}, replications=10).run(workers=1)
+        >>> results.outcomes("small", "knn")[0].status
+        'ok'
+        """
         return self._cells[
             checks.one_of("design", design, self.designs), checks.one_of("estimator", estimator, self.estimators)
         ]
@@ -53,7 +72,7 @@ class Findings:
 
     @functools.cached_property
     def parameters(self) -> pd.DataFrame:
-        """A row for each design. A parameter named like a column of `measures` gets the prefix "parameter_"."""
+        """A row for each design. A parameter named like a column of `measures` gets the prefix `parameter_`."""
         table = pd.DataFrame([each["parameters"] for each in self.settings["designs"].values()], self.designs)
         taken = {*_MEASURE_COLUMNS, "replications_needed"}
         return table.rename(columns=lambda name: f"parameter_{name}" if name in taken else name).rename_axis("design")
@@ -101,7 +120,28 @@ class Findings:
         return pd.DataFrame(rows, columns=_MEASURE_COLUMNS).astype({"design": object}).join(self.parameters, "design")
 
     def measure(self, name: str, target: str | None = None) -> pd.DataFrame:
-        """The rows of `measures` for one measure and one target, which is by default the first."""
+        """Pick the rows of `measures` for one measure and one target.
+
+        Parameters
+        ----------
+        name : str
+            A measure, such as "bias" or "coverage". docs/studies.md lists them.
+        target : str, optional
+            The default is the first.
+
+        Returns
+        -------
+        DataFrame
+            A row for each design and method that has the measure.
+
+        Examples
+        --------
+        >>> from twinforest import CausalKNN, validation
+        >>> small = validation.design("smooth", n=200, name="small")
+        >>> results = validation.Study(small, {"knn": CausalKNN()}, replications=10).run(workers=1)
+        >>> results.measure("mse")["value"].round(2).tolist()
+        [0.44]
+        """
         name = checks.one_of("measure", name, [*MEASURES, *self._own_measures])
         return self.measures[
             (self.measures["measure"] == name) & (self.measures["target"] == self.check_target(target))
@@ -113,7 +153,9 @@ class Findings:
         Parameters
         ----------
         measure : str
+            The measure's name, such as "coverage".
         mcse : float
+            The wanted Monte Carlo standard error.
         target : str, optional
             The default is the first.
 
@@ -121,6 +163,14 @@ class Findings:
         -------
         DataFrame
             That measure's rows of `measures`, with the column `replications_needed`. It allows for failed fits.
+
+        Examples
+        --------
+        >>> from twinforest import CausalKNN, validation
+        >>> small = validation.design("smooth", n=200, name="small")
+        >>> results = validation.Study(small, {"knn": CausalKNN()}, replications=10).run(workers=1)
+        >>> results.replications_needed("bias", mcse=0.01)["replications_needed"].tolist()
+        [147]
         """
         wanted, table = checks.number_in("mcse", mcse, 0, math.inf), self.measure(measure, target)
         count, variances = table["replications"], table["mcse"] ** 2
@@ -143,6 +193,16 @@ class Findings:
         Returns
         -------
         DataFrame
+            A row for each design and method, with the numbers of fits that gave the target and that failed to.
+
+        Examples
+        --------
+        >>> from twinforest import CausalKNN, validation
+        >>> small = validation.design("smooth", n=200, name="small")
+        >>> results = validation.Study(small, {"knn": CausalKNN()}, replications=10).run(workers=1)
+        >>> results.table("rows", ["bias", "mse"])
+          design estimator  fits  failed            bias            mse
+        0  small       knn    10       0  0.0853 (0.038)  0.445 (0.027)
         """
         target = self.check_target(target)
         chosen = self.measures[self.measures["target"] == target]
@@ -168,11 +228,38 @@ class Findings:
         return pd.DataFrame(rows, columns=["design", "estimator", "fits", "failed", *shown])
 
     def titled_tables(self) -> dict[str, pd.DataFrame]:
-        """Each target's `table`, by its title."""
+        """Lay out every target's `table`.
+
+        Returns
+        -------
+        dict
+            From each target's title to its table.
+
+        Examples
+        --------
+        >>> from twinforest import CausalKNN, validation
+        >>> small = validation.design("smooth", n=200, name="small")
+        >>> results = validation.Study(small, {"knn": CausalKNN()}, replications=10).run(workers=1)
+        >>> list(results.titled_tables())
+        ['Per-row effects']
+        """
         return {_TITLES.get(target, f"Target {target!r}"): self.table(target) for target in self.targets}
 
     def failure_notes(self) -> list[str]:
-        """A line for each method with failed fits, which quotes the first."""
+        """Say which methods had failed fits.
+
+        Returns
+        -------
+        list of str
+            A line for each such method, which counts its failures and quotes the first.
+
+        Examples
+        --------
+        >>> from twinforest import validation
+        >>> broken = validation.Method(lambda data, seed: 1 / 0)
+        >>> print(*validation.Study("smooth", {"broken": broken}, replications=2).run().failure_notes())
+        2 fits of broken failed. The first, in replication 0 of smooth n=500 p=5: ZeroDivisionError: division by zero
+        """
         return [
             f"{counted(len(failed), 'fit')} of {estimator} failed. The first, in replication "
             f"{failed['replication'].iloc[0]} of {failed['design'].iloc[0]}: {failed['message'].iloc[0]}"
@@ -184,7 +271,31 @@ class Findings:
         return "\n\n".join([*parts, *self.failure_notes()]) or "No method gave any result."
 
     def check_target(self, target: str | None) -> str:
-        """The target of this name, or without one the first."""
+        """Check the name of a target.
+
+        Parameters
+        ----------
+        target : str or None
+            None stands for the first target.
+
+        Returns
+        -------
+        str
+            The target's name.
+
+        Raises
+        ------
+        ValueError
+            If the study has no such target.
+
+        Examples
+        --------
+        >>> from twinforest import CausalKNN, validation
+        >>> small = validation.design("smooth", n=200, name="small")
+        >>> results = validation.Study(small, {"knn": CausalKNN()}, replications=10).run(workers=1)
+        >>> results.check_target(None)
+        'rows'
+        """
         if target is None:
             return next(iter(self.targets), ROWS)
         # A table of an effect that no estimator offers says so in its cells.

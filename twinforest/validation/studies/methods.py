@@ -39,8 +39,14 @@ class Method:
 
     Examples
     --------
-    >>> Method(lambda data, seed: data["x"].mean())
-    >>> Method("function(data, seed) list(estimate = mean(data$x), p_value = t.test(data$x)$p.value)")
+    >>> from twinforest.validation import Method, Study
+    >>> def normal(rng):
+    ...     return {"x": rng.normal(size=50), "truth": {"mean": 0.0}}
+    >>> in_python = Method(lambda data, seed: data["x"].mean())
+    >>> in_r = Method("function(data, seed) mean(data$x)")
+    >>> results = Study(normal, {"python": in_python, "r": in_r}, replications=10).run(workers=1)
+    >>> results.measure("rmse")["value"].round(2).tolist()
+    [0.15, 0.15]
     """
 
     function: Callable[..., Any] | str | os.PathLike[str]
@@ -57,17 +63,73 @@ class Method:
             self._keywords(0.95)
 
     def answers(self, data: Any, truth: Mapping[str, Any], seed: int, level: float) -> dict[str, Any]:
-        """The answer for each target, or the exception that prevented it."""
+        """Run the method once, and sort what it returns by target.
+
+        Parameters
+        ----------
+        data : object
+            What the design returned.
+        truth : dict
+            The design's true values by target. An answer that names no target is about the only one in here.
+        seed : int
+            The seed for the method.
+        level : float
+            The confidence level, for a function that takes one.
+
+        Returns
+        -------
+        dict
+            The answer for each target, or the exception that prevented it.
+
+        Examples
+        --------
+        >>> from twinforest.validation import Method
+        >>> Method(lambda data, seed: max(data["x"])).answers({"x": [1, 3]}, {"limit": 4}, seed=1, level=0.95)
+        {'limit': 3}
+        """
         return by_target(self.call(data, seed, level), truth)
 
     def call(self, data: Any, seed: int, level: float) -> Any:
-        """Run the method once, and return what it returns."""
+        """Run the method once.
+
+        Parameters
+        ----------
+        data : object
+            What the design returned.
+        seed : int
+            The seed for the method.
+        level : float
+            The confidence level, for a function that takes one.
+
+        Returns
+        -------
+        object
+            Whatever the function returned.
+
+        Examples
+        --------
+        >>> from twinforest.validation import Method
+        >>> Method(lambda data, seed: max(data["x"])).call({"x": [1, 3]}, seed=1, level=0.95)
+        3
+        """
         if not callable(self.function):
             return call_method(str(self.function), data, seed, level, self.parameters, self.r)
         return self.function(data, seed, **self._keywords(level))
 
     def configured(self) -> Any:
-        """The object that holds the method's settings."""
+        """Give the method's settings, which a store keeps in order to notice when they change.
+
+        Returns
+        -------
+        dict or estimator
+            The function's parameters, or for an estimator an unfitted instance.
+
+        Examples
+        --------
+        >>> from twinforest.validation import Method
+        >>> Method(lambda data, seed, rank: sorted(data["x"])[rank], {"rank": 2}).configured()
+        {'rank': 2}
+        """
         return self.parameters
 
     def _keywords(self, level: float) -> dict[str, Any]:

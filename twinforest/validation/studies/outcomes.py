@@ -16,22 +16,50 @@ ESTIMATE, STD_ERROR, LOWER, UPPER, TRUTH, P_VALUE = range(len(FIELDS))
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
+    """What one method made of one data set, as `StudyResults.outcomes` lists it.
+
+    Attributes
+    ----------
+    design, estimator : str
+        The names of the design and of the method.
+    replication : int
+        The data set's number, from 0.
+    seed : int
+        The seed that the method was given.
+    status : {"ok", "failed", "not available"}
+        A fit has failed if any of its targets has. The other targets keep their results.
+    message : str
+        The first error, or else the first warning.
+    seconds : float
+        The time to fit and estimate, without compiling or starting R.
+    points : str
+        A digest of the test points. Variance over replications means something only where these stay the same.
+    results : dict
+        For each target, an array with a row for each point. Its columns are the estimate, the standard error, the lower
+        and upper limits, the truth and the p-value. A column that was not given is NaN.
+
+    Examples
+    --------
+    >>> from twinforest import CausalKNN, validation
+    >>> small = validation.design("smooth", n=200, name="small")
+    >>> results = validation.Study(small, {"knn": CausalKNN()}, replications=10).run(workers=1)
+    >>> results.outcomes("small", "knn")[0].results["rows"].shape
+    (100, 6)
+    """
+
     design: str
     estimator: str
     replication: int
     seed: int
     status: str
-    """A fit has failed if any of its targets has. The other targets keep their results."""
     message: str
-    """The first error, or else the first warning."""
     seconds: float
     points: str = ""
-    """A digest of the test points. Variance over replications means something only where these stay the same."""
     results: dict[str, Array] = field(default_factory=dict)
-    """For each target, points × `FIELDS`. A field that was not given is NaN at every point."""
 
     @property
     def key(self) -> tuple[str, str, int]:
+        """The design, the method and the replication, which together identify the fit."""
         return self.design, self.estimator, self.replication
 
 

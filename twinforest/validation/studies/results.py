@@ -18,11 +18,31 @@ from twinforest.validation.studies.store import read_store
 
 
 class StudyResults(Findings):
-    """The results of a study, from `Study.run`, `load_study` or `summarise`.
+    """The results of a study. `Study.run`, `load_study` and `summarise` make them.
+
+    Printing them shows a table for each target. docs/studies.md defines the measures.
+
+    Parameters
+    ----------
+    settings : dict
+        The study's `level`, `designs`, `estimators` and `versions`, as plain data.
+    outcomes : list of Outcome
+        The record of each fit.
+    measures : dict, optional
+        Your own measures, as `Study` takes them.
 
     Attributes
     ----------
     designs, estimators, targets : list of str
+        The names of the designs, of the methods, and of the targets for which any method gave a result.
+
+    Examples
+    --------
+    >>> from twinforest import CausalKNN, validation
+    >>> small = validation.design("smooth", n=200, name="small")
+    >>> results = validation.Study(small, {"knn": CausalKNN()}, replications=10).run(workers=1)
+    >>> results.targets, len(results.fits), len(results.failures)
+    (['rows'], 10, 0)
     """
 
     def agreement(
@@ -41,6 +61,7 @@ class StudyResults(Findings):
         candidate, reference : str
             What the reference gives and the candidate lacks is a disagreement.
         margins : Margins, optional
+            The differences that do not matter. The default is `Margins()`.
         targets : list of str, optional
             The default is all.
         error_rate : float, default 0.05
@@ -49,6 +70,15 @@ class StudyResults(Findings):
         Returns
         -------
         Agreement
+            Its table has a row for each design, target and measure. docs/testing.md lists them.
+
+        Examples
+        --------
+        >>> from twinforest import CausalKNN, validation
+        >>> methods = {"rough": CausalKNN(k=2), "smooth": CausalKNN(k=20)}
+        >>> results = validation.Study("smooth", methods, replications=20).run(workers=1)
+        >>> results.agreement("rough", "smooth").verdict
+        'disagree'
         """
         if candidate == reference:
             raise ValueError(f"{candidate!r} would be compared with itself. Name two estimators.")
@@ -58,19 +88,99 @@ class StudyResults(Findings):
         return equivalence(pairs, list(named), self.settings["level"], margins or Margins(), names, rate)
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write `measures`."""
+        """Write `measures` as CSV.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+
+        Examples
+        --------
+        >>> from twinforest import CausalKNN, validation
+        >>> small = validation.design("smooth", n=200, name="small")
+        >>> results = validation.Study(small, {"knn": CausalKNN()}, replications=10).run(workers=1)
+        >>> results.to_csv("measures.csv")
+        """
         write_csv(self.measures, path)
 
     def to_latex(self, path: str | os.PathLike[str] | None = None, **choices: Any) -> str:
-        """Return `table(**choices)` as a LaTeX tabular for booktabs, and write it to `path` if there is one."""
+        r"""Give a `table` as a LaTeX tabular, which needs the package booktabs.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            A file to write the text to.
+        **choices
+            The arguments of `table`, which are `target` and `measures`.
+
+        Returns
+        -------
+        str
+            The text, whether or not it was written.
+
+        Examples
+        --------
+        >>> from twinforest import CausalKNN, validation
+        >>> small = validation.design("smooth", n=200, name="small")
+        >>> results = validation.Study(small, {"knn": CausalKNN()}, replications=10).run(workers=1)
+        >>> print(results.to_latex(measures=["mse"]))
+        \begin{tabular}{llrrr}
+        \toprule
+        design & estimator & fits & failed & mse \\
+        \midrule
+        small & knn & 10 & 0 & 0.445 (0.027) \\
+        \bottomrule
+        \end{tabular}
+        """
         return _written(tables.to_latex(self.table(**choices), text_columns=2), path)
 
     def to_markdown(self, path: str | os.PathLike[str] | None = None, **choices: Any) -> str:
-        """Return `table(**choices)` as Markdown, and write it to `path` if there is one."""
+        """Give a `table` as Markdown.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            A file to write the text to.
+        **choices
+            The arguments of `table`, which are `target` and `measures`.
+
+        Returns
+        -------
+        str
+            The text, whether or not it was written.
+
+        Examples
+        --------
+        >>> from twinforest import CausalKNN, validation
+        >>> small = validation.design("smooth", n=200, name="small")
+        >>> results = validation.Study(small, {"knn": CausalKNN()}, replications=10).run(workers=1)
+        >>> print(results.to_markdown(measures=["mse"]))
+        | design | estimator | fits | failed | mse |
+        | --- | --- | ---: | ---: | ---: |
+        | small | knn | 10 | 0 | 0.445 (0.027) |
+        """
         return _written(tables.to_markdown(self.table(**choices), text_columns=2), path)
 
     def to_html(self, path: str | os.PathLike[str], agreements: Sequence[Agreement] = (), title: str = "Study") -> None:
-        """Write one page with the tables and plots, which needs no other file."""
+        """Write one page with the tables and plots, which needs no other file.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        agreements : list of Agreement, optional
+            Results of `agreement` to show.
+        title : str, default "Study"
+            The page's heading.
+
+        Examples
+        --------
+        >>> from twinforest import CausalKNN, validation
+        >>> small = validation.design("smooth", n=200, name="small")
+        >>> results = validation.Study(small, {"knn": CausalKNN()}, replications=10).run(workers=1)
+        >>> results.to_html("report.html", title="Nearest neighbours")
+        """
         from twinforest.validation.reports import study_page  # It loads matplotlib, which is slow.
 
         study_page(self, agreements, title).save(path)
@@ -88,17 +198,26 @@ def load_study(path: str | os.PathLike[str], *, measures: OwnMeasures | None = N
     Parameters
     ----------
     path : path
+        The file that the study had as its `store`.
     measures : dict, optional
         Your own measures, as `Study` takes them.
 
     Returns
     -------
     StudyResults
+        The results of all the fits in the file.
 
     Raises
     ------
     ValueError
         If the file is damaged. Running the study again repairs it.
+
+    Examples
+    --------
+    >>> from twinforest import CausalKNN, validation
+    >>> _ = validation.Study("smooth", {"knn": CausalKNN()}, replications=5, store="study.sqlite").run(workers=1)
+    >>> validation.load_study("study.sqlite").estimators
+    ['knn']
     """
     if not Path(path).is_file():
         raise ValueError(f"There is no file {str(path)!r}.")

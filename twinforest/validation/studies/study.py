@@ -32,7 +32,9 @@ class Study:
         From each name to a `Method`, or to a treatment-effect estimator: an instance or class whose `seed` or
         `random_state` is set, or a function from a seed to an unfitted one.
     replications : int, default 200
+        The number of data sets from each design.
     seed : int, default 0
+        The seeds of all data sets and fits are derived from it.
     level : float, default 0.95
         Of the intervals. Tests reject at 1 - level.
     same_seeds : bool, default False
@@ -45,10 +47,14 @@ class Study:
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from twinforest.validation import Method, Study, grid
     >>> def normal(rng, n):
     ...     return {"x": rng.normal(size=n), "truth": {"mean": 0.0}}
     >>> median = Method(lambda data, seed: np.median(data["x"]))
-    >>> print(Study(grid(normal, n=[20, 50]), {"median": median}, replications=1000).run())
+    >>> results = Study(grid(normal, n=[20, 80]), {"median": median}, replications=100).run()
+    >>> results.measure("rmse")[["n", "value"]].round(2).to_numpy().tolist()
+    [[20.0, 0.3], [80.0, 0.13]]
     """
 
     def __init__(
@@ -106,11 +112,19 @@ class Study:
         Returns
         -------
         StudyResults
+            The results of all the study's fits, stored and new.
 
         Raises
         ------
         ValueError
             If stored results have gone out of date and are not to be replaced. The file is left as it was.
+
+        Examples
+        --------
+        >>> from twinforest import CausalKNN, validation
+        >>> study = validation.Study("smooth", {"knn": CausalKNN()}, replications=5, store="study.sqlite")
+        >>> len(study.run(workers=1).fits)
+        5
         """
         replaced, trusted = self._named("rerun", () if isinstance(rerun, bool) else rerun), self._named("trust", trust)
         found = self._stored()
@@ -145,7 +159,9 @@ class Study:
         Parameters
         ----------
         design, estimator : str
+            The names of the design and of the method.
         replication : int
+            The data set's number, from 0.
 
         Returns
         -------
@@ -153,6 +169,14 @@ class Study:
             The fitted estimator, or what a `Method` returned.
         data
             What the design returned.
+
+        Examples
+        --------
+        >>> from twinforest import CausalKNN, validation
+        >>> study = validation.Study(validation.design("smooth", n=200, name="small"), {"knn": CausalKNN()})
+        >>> fit, data = study.replay("small", "knn", 7)
+        >>> fit.predict(data.X_test).shape
+        (100,)
         """
         method = self.estimators[settings.one_of("estimator", estimator, self.estimators)]
         number = settings.whole_number("replication", replication, least=0)
