@@ -7,6 +7,7 @@ import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -179,6 +180,18 @@ def test_a_forest_outlives_all_its_workers(tmp_path):
         found = fit_forest(client=client)
     assert (tmp_path / "died").exists()
     assert found.equals(fit_forest())
+
+
+def test_a_local_cluster_waits_for_its_dead_workers_during_a_study(tmp_path):
+    def unlucky(data, seed):
+        return os._exit(1) if is_first_time(tmp_path / "died") else mean(data, seed)
+
+    impatient = {"distributed.deploy.lost-worker-timeout": "300ms"}
+    with ThreadPoolExecutor() as aside, dask.config.set(impatient), local_cluster() as client:
+        running = aside.submit(study_of(a=unlucky).run, client=client)
+        wait_until(running.done)
+        assert dask.config.get("distributed.deploy.lost-worker-timeout") == "300ms"
+    assert_same_fits(running.result().fits, study_of(a=mean).run(workers=1).fits)
 
 
 @pytest.mark.parametrize("replace", [kill_workers, lambda client: client.restart()], ids=["killed", "restarted"])

@@ -1,5 +1,6 @@
 """Running a study's tasks here, in other processes, or on a Dask cluster. Results come back as they finish."""
 
+import contextlib
 import functools
 import itertools
 import threading
@@ -23,6 +24,7 @@ _LARGEST_BATCH = 5000
 _SECONDS_WORTH_SHARING = 3.0
 # Workers also die through no fault of their work, so a fit is blamed only when it has been on this many.
 _DEATHS_TO_FAIL = 3
+_PATIENCE_SETTING, _PATIENCE = "distributed.deploy.lost-worker-timeout", "1 day"
 _one_batch_at_a_time = threading.Lock()
 
 
@@ -55,15 +57,16 @@ class Workers:
         self._must_leave = may_crash or (count is not None and self._count > 1)
         # Plain functions are often so quick that the study is over before a process could start.
         self._may_be_quick = not any(isinstance(method, EstimatorMethod) for method in plan.methods.values())
+        self._cleanup = contextlib.ExitStack()
         if client is not None:
-            self._pool = Cluster(client, _run_on_cluster, plan)
+            self._pool = self._cleanup.enter_context(contextlib.closing(Cluster(client, _run_on_cluster, plan)))
+            self._cleanup.enter_context(_keeping_dead_workers(client))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._pool is not None:
-            self._pool.close()
+        self._cleanup.close()
 
     def run(self, tasks: Sequence[Task]) -> Iterator[Batch]:
         waiting, started = deque(tasks), time.perf_counter()
@@ -85,6 +88,7 @@ class Workers:
         if self._pool is None:
             threads = max(1, thread_count(None) // self._count)
             self._pool = Processes(functools.partial(_run_in_process, self._plan, threads), threads)
+            self._cleanup.callback(self._pool.close)
         most_running = self._count if self._client is None else _QUEUED_ON_A_CLUSTER
         suspects: deque[_Job] = deque()
         running, size, batch = 0, 1, None
@@ -118,6 +122,18 @@ class Workers:
             return Batch(self._plan.failures(job.tasks[0], WORKER_DIED), 1, set())
         suspects.extend(job.after_a_death())
         return None
+
+
+def _keeping_dead_workers(client: Any) -> contextlib.AbstractContextManager[Any]:
+    """A LocalCluster drops for good a worker that is down 15 seconds after a death, even if it has since restarted
+    and died again. Repeated crashes would empty it, so it is told to wait longer while the study runs.
+    """
+    import dask.config
+    from distributed import LocalCluster
+
+    # If a study in another thread has changed the setting, that one will put it back.
+    is_needed = isinstance(client.cluster, LocalCluster) and dask.config.get(_PATIENCE_SETTING) != _PATIENCE
+    return dask.config.set({_PATIENCE_SETTING: _PATIENCE} if is_needed else {})
 
 
 def _run_in_process(plan: Plan, num_threads: int, job: _Job) -> Batch:
