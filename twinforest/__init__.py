@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from twinforest.native.random.r_random import RRandom
     from twinforest.storage.data.reading import read_table
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 # Names load on first use, so that a program pays only for the parts it touches.
 _PARTS = ("bridge", "native", "plots", "validation")

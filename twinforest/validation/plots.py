@@ -10,9 +10,11 @@ from twinforest.core import settings
 from twinforest.core.messages import quoted
 from twinforest.core.results import normal_margin
 from twinforest.reporting.figures import BLUE, GREY, ORANGE, axes_or_new, literal
+from twinforest.validation.studies.findings import Findings
 from twinforest.validation.studies.measures import TargetResults, covers
 from twinforest.validation.studies.outcomes import ESTIMATE, LOWER, STD_ERROR, TRUTH, UPPER
-from twinforest.validation.studies.results import StudyResults
+
+__all__ = ["lollipop", "nested_loop", "power_curves", "zip_plot"]
 
 _MOST_INTERVALS = 500
 _MARGIN = normal_margin(0.95)
@@ -20,22 +22,32 @@ _LINE_STYLES = ("-", "--", ":", "-.")
 _IDEALS = {"bias": 0, "relative_error": 0, "relative_precision": 0, "variance_ratio": 1}
 
 
-def power_curves(results: StudyResults, parameter: str, *, target: str | None = None, ax: Any = None) -> Any:
+def power_curves(results: Findings, parameter: str, *, target: str | None = None, ax: Any = None) -> Any:
     """Plot the rejection rate along a parameter, with a line for each method and each value of the others.
 
     Parameters
     ----------
     results : StudyResults
+        A study whose methods give p-values or intervals.
     parameter : str
         One of the designs' parameters, such as the effect's size.
     target : str, optional
         The default is the first.
     ax : matplotlib Axes, optional
+        The axes to draw on. The default is a new pyplot figure.
 
     Returns
     -------
     matplotlib Axes
         The bands are 95% Monte Carlo intervals, and the grey line is the nominal size.
+
+    Examples
+    --------
+    >>> from twinforest import CausalKNN, validation
+    >>> designs = validation.grid("smooth", n=200, effect_size=[0, 0.5, 1])
+    >>> results = validation.Study(designs, {"knn": CausalKNN()}, replications=5).run(workers=1)
+    >>> validation.plots.power_curves(results, "effect_size").get_ylabel()
+    'rejection rate'
     """
     table = _measure(results, "rejection_rate", target)
     parameter = settings.one_of("parameter", parameter, list(results.parameters))
@@ -62,7 +74,7 @@ def power_curves(results: StudyResults, parameter: str, *, target: str | None = 
 
 
 def zip_plot(
-    results: StudyResults,
+    results: Findings,
     design: str | None = None,
     estimator: str | None = None,
     *,
@@ -74,14 +86,24 @@ def zip_plot(
     Parameters
     ----------
     results : StudyResults
+        A study whose methods give intervals.
     design, estimator, target : str, optional
         Each is by default the first.
     ax : matplotlib Axes, optional
+        The axes to draw on. The default is a new pyplot figure.
 
     Returns
     -------
     matplotlib Axes
         With nominal coverage, the misses begin at the horizontal line. Up to 500 evenly ranked intervals are shown.
+
+    Examples
+    --------
+    >>> from twinforest import CausalKNN, validation
+    >>> small = validation.design("smooth", n=200, name="small")
+    >>> results = validation.Study(small, {"knn": CausalKNN()}, replications=10).run(workers=1)
+    >>> validation.plots.zip_plot(results, "small", "knn").get_xlabel()
+    'interval less the truth'
     """
     design, estimator = design or results.designs[0], estimator or results.estimators[0]
     found = TargetResults.of(results.outcomes(design, estimator), results.check_target(target))
@@ -109,21 +131,32 @@ def zip_plot(
     return ax
 
 
-def lollipop(results: StudyResults, measure: str = "bias", *, target: str | None = None, ax: Any = None) -> Any:
+def lollipop(results: Findings, measure: str = "bias", *, target: str | None = None, ax: Any = None) -> Any:
     """Plot one measure for each design and method, on a stick that starts at its ideal value.
 
     Parameters
     ----------
     results : StudyResults
+        The study to show.
     measure : str, default "bias"
+        The measure's name. docs/studies.md lists them.
     target : str, optional
         The default is the first.
     ax : matplotlib Axes, optional
+        The axes to draw on. The default is a new pyplot figure.
 
     Returns
     -------
     matplotlib Axes
         The ticks mark 95% Monte Carlo intervals.
+
+    Examples
+    --------
+    >>> from twinforest import CausalKNN, validation
+    >>> small = validation.design("smooth", n=200, name="small")
+    >>> results = validation.Study(small, {"knn": CausalKNN()}, replications=10).run(workers=1)
+    >>> validation.plots.lollipop(results, "coverage").get_xlabel()
+    'coverage'
     """
     table, ax = _measure(results, measure, target), axes_or_new(ax)
     heights, ideal = -np.arange(len(table)), _ideal(results, measure) or 0
@@ -139,7 +172,7 @@ def lollipop(results: StudyResults, measure: str = "bias", *, target: str | None
 
 
 def nested_loop(
-    results: StudyResults,
+    results: Findings,
     measure: str = "bias",
     parameters: Sequence[str] | None = None,
     *,
@@ -151,17 +184,28 @@ def nested_loop(
     Parameters
     ----------
     results : StudyResults
+        A study whose designs have parameters that vary.
     measure : str, default "bias"
+        The measure's name. docs/studies.md lists them.
     parameters : list of str, optional
         The loops, with the outermost first. The default is every parameter that varies.
     target : str, optional
         The default is the first.
     ax : matplotlib Axes, optional
+        The axes to draw on. The default is a new pyplot figure.
 
     Returns
     -------
     matplotlib Axes
         The grey steps below the results show each parameter's value.
+
+    Examples
+    --------
+    >>> from twinforest import CausalKNN, validation
+    >>> designs = validation.grid("smooth", n=200, effect_size=[0, 0.5, 1])
+    >>> results = validation.Study(designs, {"knn": CausalKNN()}, replications=5).run(workers=1)
+    >>> validation.plots.nested_loop(results, "mse").get_ylabel()
+    'mse'
     """
     table = _measure(results, measure, target)
     known = list(results.parameters)
@@ -198,21 +242,21 @@ def nested_loop(
     return ax
 
 
-def _measure(results: StudyResults, measure: str, target: str | None) -> pd.DataFrame:
+def _measure(results: Findings, measure: str, target: str | None) -> pd.DataFrame:
     if (table := results.measure(measure, target)).empty:
         found = results.measures["measure"][results.measures["target"] == results.check_target(target)].unique()
         raise ValueError(f"No method has the measure {measure!r} for this target. There are {quoted(found, most=20)}.")
     return table
 
 
-def _varied(results: StudyResults, table: pd.DataFrame) -> list[str]:
+def _varied(results: Findings, table: pd.DataFrame) -> list[str]:
     return [name for name in results.parameters if table[name].nunique(dropna=False) > 1]
 
 
-def _colour(results: StudyResults, estimator: str) -> str:
+def _colour(results: Findings, estimator: str) -> str:
     return f"C{results.estimators.index(estimator) % 10}"
 
 
-def _ideal(results: StudyResults, measure: str) -> float | None:
+def _ideal(results: Findings, measure: str) -> float | None:
     level = results.settings["level"]
     return {**_IDEALS, "coverage": level, "bias_eliminated_coverage": level, "rejection_rate": 1 - level}.get(measure)

@@ -7,10 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import hypothesis
 import numpy as np
 import pandas as pd
-from hypothesis.errors import NoSuchExample
 
 from twinforest.bridge.errors import RSetupError
 from twinforest.core import settings
@@ -19,7 +17,7 @@ from twinforest.core.typing import Array
 from twinforest.validation.agreement.seed_noise import ROUNDING, noise_cell
 from twinforest.validation.agreement.verdicts import DISAGREE, decide
 from twinforest.validation.sameness import find_difference
-from twinforest.validation.strategies import Experiment, experiments
+from twinforest.validation.strategies import Experiment, experiments, load_hypothesis
 from twinforest.validation.studies.outcomes import ESTIMATE, LOWER, STD_ERROR, UPPER
 from twinforest.validation.subjects import (
     Factory,
@@ -270,6 +268,7 @@ def check_estimator(
     Parameters
     ----------
     estimator : estimator, its class, or a function from a seed to one
+        It needs `fit(X, y, w)`, `predict(X)` and `estimate(X, level=)`.
     honest : bool, optional
         Whether it claims honesty, which is tested only then. The default is its `honesty` attribute.
     skip : tuple of str
@@ -277,9 +276,11 @@ def check_estimator(
     max_examples : int, default 5
         The number of experiments for each property.
     min_rows, max_rows : int, default 60 and 300
+        The range of the experiments' sizes.
     min_columns : int, optional
         The default is the fewest, up to 5, with which the estimator runs.
     seed : int, default 0
+        It decides which experiments are tried.
 
     Returns
     -------
@@ -290,7 +291,17 @@ def check_estimator(
     ------
     AssertionError
         For the first property that fails, with the smallest data found to show it.
+    ImportError
+        If Hypothesis is not installed. It comes with the `checks` extra.
+
+    Examples
+    --------
+    >>> from twinforest import CausalKNN, validation
+    >>> statuses = validation.check_estimator(CausalKNN(), max_examples=1, skip=("recovery",))
+    >>> statuses[["determinism", "recovery"]].tolist()
+    ['passed', 'skipped']
     """
+    load_hypothesis()  # Its absence should show before any fit is made.
     factory = as_factory(estimator)
     if unknown := set(skip) - PROPERTIES.keys():
         raise ValueError(f"skip names {quoted(unknown)}, but the properties are {quoted(PROPERTIES, most=20)}.")
@@ -333,6 +344,7 @@ def _search(
     name: str, subject: str, cases: Callable[[Experiment], _Case], strategy: Any, count: int, seed: int
 ) -> None:
     failure = functools.cache(lambda experiment: _failure(PROPERTIES[name], cases(experiment)))
+    hypothesis = load_hypothesis()
     quiet = hypothesis.settings(
         max_examples=count,
         database=None,
@@ -344,7 +356,7 @@ def _search(
         smallest = hypothesis.find(
             strategy, lambda example: failure(example) is not None, settings=quiet, random=random.Random(seed)
         )
-    except NoSuchExample:
+    except hypothesis.errors.NoSuchExample:
         return
     error = failure(smallest)
     raised = not isinstance(error, AssertionError)

@@ -9,7 +9,7 @@ from twinforest.core import settings
 from twinforest.core.fits import ForestFit
 from twinforest.core.forest.averages import VCOV_TYPES
 from twinforest.core.forest.engine import ForestEngine, ForestQuery
-from twinforest.core.forest.tree import Tree
+from twinforest.core.forest.tree import Tree, readable_tree
 from twinforest.core.forest.tuning import TuningOutput
 from twinforest.core.results import Estimates
 from twinforest.core.typing import Array, Table
@@ -112,7 +112,7 @@ class Forest(Estimator[ForestFit]):
         """
         fit = self._fitted
         index = settings.whole_number("index", index, least=0, most=fit.num_trees - 1)
-        return Tree.of(index, fit.forest.tree(index, self._threads), fit.sample.schema.encoded_names)
+        return readable_tree(index, fit.forest.tree(index, self._threads), fit.sample.schema.encoded_names)
 
     @documented
     def get_leaf_node(self, tree: Tree | int, X: Table) -> Array:
