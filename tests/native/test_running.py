@@ -109,3 +109,17 @@ print(numba.njit(made["double"])(4), state() == before)
 """
     result = run_python(before + FIT.format(rows=200, estimator=SMALL_FOREST) + after)
     assert result.stdout == "8 True\n", result.stderr
+
+
+def test_after_a_fit_other_threads_can_still_limit_linear_algebra():
+    code = """
+    from concurrent.futures import ThreadPoolExecutor
+    import numpy as np, threadpoolctl, twinforest
+    def limited():
+        with threadpoolctl.threadpool_limits(3):
+            return {each["num_threads"] for each in threadpoolctl.threadpool_info()}
+    X = np.random.default_rng(0).normal(size=(100, 4))
+    twinforest.CausalKNN().fit(X[:, :2], X[:, 2], X[:, 3] > 0)
+    print(ThreadPoolExecutor().submit(limited).result())
+    """
+    assert run_python(code).stdout == "{3}\n"

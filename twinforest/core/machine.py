@@ -16,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 from twinforest.core import settings
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_blas_turn = threading.RLock()
 _thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 
@@ -48,34 +49,20 @@ def limit_threads(num_threads: int | None) -> Iterator[None]:
         _thread_limit.reset(token)
 
 
-class _OneBlasThread:
-    """The limit holds for the whole process, so the first thread to enter sets it and the last to leave lifts it."""
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Linear algebra on one thread. Its last bits depend on how many it has, and idle ones spin beside our own.
 
-    def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-
-    @functools.cached_property
-    def _libraries(self) -> ThreadpoolController:
-        """Finding them takes longer than a small fit."""
-        return ThreadpoolController().select(user_api="blas")
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._users:
-                self._limit = self._libraries.limit(limits=1)
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._limit.restore_original_limits()
+    The limit holds for the whole process, and only the thread that set it can lift it, so threads take turns.
+    """
+    with _blas_turn, _blas_libraries().limit(limits=1):
+        yield
 
 
-one_blas_thread = _OneBlasThread()
-"""Linear algebra on one thread. Its last bits depend on how many it has, and idle ones spin beside our own."""
+@functools.cache
+def _blas_libraries() -> ThreadpoolController:
+    """Finding them takes longer than a small fit."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 @functools.cache
