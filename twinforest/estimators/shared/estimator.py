@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import inspect
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
@@ -15,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from twinforest.core import settings
 from twinforest.core.alignment import align_rows, labels_of
 from twinforest.core.data import Sample
-from twinforest.core.defaults import at_defaults, defaults_of
+from twinforest.core.defaults import at_defaults
 from twinforest.core.departures import Departure
 from twinforest.core.fits import Fit
 from twinforest.core.machine import thread_count
@@ -150,8 +149,8 @@ class Estimator(BaseEstimator, Generic[SomeFit]):
 
     def _settings_at_defaults(self, other_defaults: Mapping[str, Any] | None = None) -> frozenset[str]:
         """Our own defaults count, and not those that a user's subclass may have."""
-        ours = next(kind for kind in inspect.getmro(type(self)) if kind.__module__.startswith("twinforest."))
-        defaults = {**defaults_of(ours), **(other_defaults or {})}
+        ours: Any = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("twinforest."))
+        defaults = {**ours.__init__.__kwdefaults__, **(other_defaults or {})}
         return at_defaults(defaults, {name: getattr(self, name) for name in defaults})
 
     def _encode(self, X: Table | None) -> tuple[Array | None, pd.Index]:
