@@ -25,7 +25,7 @@ def built_wheel(folder):
 
 
 def git_url(folder):
-    shutil.copytree(PROJECT, folder, ignore=shutil.ignore_patterns(".git", ".venv", ".*_cache"))
+    shutil.copytree(PROJECT, folder, ignore=shutil.ignore_patterns(".git", ".venv", "build", ".*_cache"))
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
     for command in (["init"], ["add", "."], [*identity, "commit", "-m", "Snapshot"]):
         subprocess.run(["git", *command], cwd=folder, check=True, capture_output=True)
