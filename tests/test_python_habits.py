@@ -8,7 +8,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import twinforest
-from tests.storage.kinds import KINDS, fitted
+from tests.processes import run_python
+from tests.storage.kinds import KINDS, X, fitted
 from twinforest import CausalBart, CausalForest, plots
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -88,3 +89,20 @@ def test_each_plot_draws_the_fits_numbers(data):
     figure.draw_without_rendering()
     with pytest.raises(ValueError, match="needs a fit with propensities"):
         plots.overlap(bart)
+
+
+@pytest.mark.parametrize("name", ["CausalForest", "CausalBart", "bridge.CausalForest"])
+def test_a_subclass_with_a_constructor_of_its_own_fits_as_its_parent(name):
+    expected = fitted(name)
+
+    class Preset(type(expected)):
+        def __init__(self, label="mine"):
+            super().__init__(**expected.get_params())
+            self.label = label
+
+    np.testing.assert_array_equal(Preset().fit(X, *KINDS[type(expected).__name__][1]).predict(), expected.predict())
+
+
+def test_the_estimators_load_when_python_drops_docstrings():
+    result = run_python("import twinforest as t; print(t.CausalForest(), t.bridge.Bart())", {"PYTHONOPTIMIZE": "2"})
+    assert result.stdout == "CausalForest() Bart()\n", result.stderr

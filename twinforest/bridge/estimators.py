@@ -29,6 +29,7 @@ from twinforest.estimators import (
     regression_forest,
     survival_forest,
 )
+from twinforest.estimators.shared.docstrings import DROPS_DOCSTRINGS
 from twinforest.estimators.shared.estimator import SomeClass, estimator
 
 
@@ -50,7 +51,7 @@ def _computed_by(engine: Callable[[R | None], Any]) -> Callable[[SomeClass], Som
         )  # `match_r` is accepted so that settings carry over, but R always matches R.
         if engine in (Grf, Dbarts):
             kind.r_seconds = property(_r_seconds)
-        if kind.__doc__:
+        if not DROPS_DOCSTRINGS:
             sections = kind.__base__.__doc__[kind.__base__.__doc__.index("Parameters\n") :]
             sections = re.sub(rf"twinforest\.(?={kind.__name__}\()", "twinforest.bridge.", sections)
             kind.__doc__ = f"{inspect.cleandoc(kind.__doc__)}\n\n{sections}"

@@ -10,6 +10,7 @@ from twinforest.core.bart.data import BartData, ModelMatrix, Response, columns_t
 from twinforest.core.bart.engine import BartEngine, Query
 from twinforest.core.bart.options import BartOptions, Chi, check_options
 from twinforest.core.data import Sample
+from twinforest.core.defaults import at_defaults
 from twinforest.core.departures import Departure
 from twinforest.core.fits import BartFit
 from twinforest.core.machine import require_memory
@@ -188,14 +189,16 @@ class BaseBart(Estimator[SomeBartFit]):
                 departures.add(Departure.ZERO_WEIGHTS)
             elif probit:
                 raise ValueError("dbarts gives only NaN for a binary outcome with zero weights. Remove those rows.")
-        given = {**self.get_params(deep=False), "seed": seed, "match_r": match_r}
+        given = {**self._settings(), "seed": seed, "match_r": match_r}
         runaway_k = probit and given["k"] is None and given["start"] == "prior"
         if runaway_k and not match_r:
             departures.add(Departure.BINARY_K)
 
         kept = columns_to_keep(X[rows], sample)
-        at_defaults = self._settings_at_defaults(CLASSIC if given["start"] == CLASSIC["start"] else None)
-        options = check_options(given, names, kept, Chi() if runaway_k and match_r else 2.0, at_defaults)
+        defaults = self._our_defaults() | (CLASSIC if given["start"] == CLASSIC["start"] else {})
+        options = check_options(
+            given, names, kept, Chi() if runaway_k and match_r else 2.0, at_defaults(defaults, given)
+        )
         num_draws = options.n_chains * options.draws_per_chain
         require_memory(
             _BYTES_PER_KEPT_TREE * num_draws * options.n_trees,

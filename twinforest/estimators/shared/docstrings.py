@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ from twinforest.estimators.shared.glossary import ATTRIBUTES, EXAMPLE_SETUPS, PA
 
 Documented = TypeVar("Documented")
 
+DROPS_DOCSTRINGS = sys.flags.optimize > 1
 _ENTRY = re.compile(r"^(\w+=?) : (.*(?:\n .*)*)", re.MULTILINE)
 _SHARED_PARAMETERS, _SHARED_ATTRIBUTES = (dict(_ENTRY.findall(text)) for text in (PARAMETERS, ATTRIBUTES))
 _LATER_SECTIONS = r"^(?=(?:Attributes|Returns|Notes|Examples)\n---)"
@@ -20,7 +22,7 @@ def documented(subject: Documented) -> Documented:
     A line such as `$data` among its examples is replaced by the set-up of that name.
     """
     public: Any = subject
-    if not public.__doc__:  # Python was told to drop docstrings.
+    if DROPS_DOCSTRINGS:
         return subject
     text = re.sub(r"^\$(\w+)$", lambda line: EXAMPLE_SETUPS[line[1]], inspect.cleandoc(public.__doc__), flags=re.M)
     if inspect.isclass(public):

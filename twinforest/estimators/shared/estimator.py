@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import os
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -14,7 +13,6 @@ from sklearn.exceptions import NotFittedError
 from twinforest.core import settings
 from twinforest.core.alignment import align_rows, labels_of
 from twinforest.core.data import Sample
-from twinforest.core.defaults import at_defaults
 from twinforest.core.departures import Departure
 from twinforest.core.fits import Fit
 from twinforest.core.machine import thread_count
@@ -147,11 +145,13 @@ class Estimator(BaseEstimator, Generic[SomeFit]):
         stand_in._engine = lambda: engine
         return self._keep(stand_in.fit(*arguments, **keywords)._fitted)
 
-    def _settings_at_defaults(self, other_defaults: Mapping[str, Any] | None = None) -> frozenset[str]:
-        """Our own defaults count, and not those that a user's subclass may have."""
+    def _our_defaults(self) -> dict[str, Any]:
+        """Those of our own class. A user's subclass may have other defaults, or another constructor altogether."""
         ours: Any = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("twinforest."))
-        defaults = {**ours.__init__.__kwdefaults__, **(other_defaults or {})}
-        return at_defaults(defaults, {name: getattr(self, name) for name in defaults})
+        return ours.__init__.__kwdefaults__
+
+    def _settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._our_defaults()}
 
     def _encode(self, X: Table | None) -> tuple[Array | None, pd.Index]:
         """The matrix of new rows, or None for the training rows, and their index."""

@@ -7,6 +7,7 @@ import pandas as pd
 
 from twinforest.core import settings
 from twinforest.core.data import Sample
+from twinforest.core.defaults import at_defaults
 from twinforest.core.departures import Departure
 from twinforest.core.fits import ForestFit
 from twinforest.core.forest.engine import ForestEngine, ForestQuery, ForestSpec, PredictionOptions
@@ -59,7 +60,7 @@ def grow(
 
 
 def _specify(estimator: AnyForest, sample: Sample, task: ForestTask) -> ForestSpec[ForestTask]:
-    given = estimator.get_params(deep=False)
+    given = estimator._settings()
     tuning = check_tuning(given)
     # Boosting has no such setting, since each step needs the one before out of bag.
     wanted = given.get("compute_oob_predictions", isinstance(task, Boosted))
@@ -69,7 +70,7 @@ def _specify(estimator: AnyForest, sample: Sample, task: ForestTask) -> ForestSp
     check_sample_size(options, sample, out_of_bag or tuning is not None)
     if any(column is None for column in task.columns.values()):
         check_sample_size(options.for_nuisance(), sample, needs_out_of_bag=True)
-    changed = frozenset(given) - estimator._settings_at_defaults()
+    changed = frozenset(given) - at_defaults(estimator._our_defaults(), given)
     return ForestSpec(sample, task, options, estimator._follows_r(), tuning, out_of_bag, changed)
 
 
