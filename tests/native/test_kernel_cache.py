@@ -74,3 +74,20 @@ def test_editing_a_helper_or_a_constant_in_any_folder_compiles_again(tmp_path):
         ("12\n", 1),
         ("310\n", 1),
     ]
+
+
+ALIKE = """
+from collections import namedtuple
+import numpy as np
+from twinforest.native.jit.compiler import kernel
+
+Rule = namedtuple("Rule", "labels and_a_name_that_makes_the_description_of_this_type_long")
+first_label = kernel(lambda rule: rule.labels[0])
+rules = [Rule(np.array([7], kind), 0) for kind in (np.int64, np.float64)]
+print({first_label(rule) for _ in range(500) for rule in rules} == {7})
+"""
+
+
+def test_arguments_of_similar_types_each_get_their_own_machine_code(tmp_path):
+    """numba 0.60 confuses these two, so this is a test for `./test-numba-versions` above all."""
+    assert run(ALIKE, tmp_path)[0] == "True\n"

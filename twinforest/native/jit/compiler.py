@@ -7,7 +7,7 @@ would otherwise cost more than the arithmetic in small nodes.
 import copy
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.codegen import JITCodeLibrary
@@ -45,10 +45,19 @@ _HELPER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": _He
 
 
 def kernel(function: Function) -> Function:
-    """Compile an entry point: callable from Python, run without the GIL, and cached on disk."""
+    """Compile an entry point: called only from Python, by position, run without the GIL, and cached on disk."""
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     compiled._cache = KernelCache(function)
-    return compiled
+    if numba.version_info.short > (0, 60):
+        return compiled
+
+    # numba 0.60 picks machine code by a summary of each argument's type, and loses the start of a long summary. It can
+    # then run the code for classes on numbers, silently. Asking for the full types is slower, but exact.
+    @functools.wraps(function)
+    def call_exactly(*arguments: Any) -> Any:
+        return compiled.compile(tuple(map(numba.typeof, arguments)))(*arguments)
+
+    return cast(Function, call_exactly)
 
 
 def helper(function: Function) -> Function:
