@@ -46,9 +46,8 @@ def _computed_by(engine: Callable[[R | None], Any]) -> Callable[[SomeClass], Som
     def decorate(kind: Any) -> Any:
         kind._engine = lambda self: engine(self.r)
         kind._engine_format = staticmethod(lambda: BY_R)
-        kind._follows_r = lambda self: (
-            True
-        )  # `match_r` is accepted so that settings carry over, but R always matches R.
+        # `match_r` is accepted so that settings carry over, but R always matches R.
+        kind._follows_r = lambda self: True
         if engine in (Grf, Dbarts):
             kind.r_seconds = property(_r_seconds)
         if not DROPS_DOCSTRINGS:

@@ -71,9 +71,8 @@ def _read_contents(archive: zipfile.ZipFile, contents: dict[str, Any], find_clas
     def read_array(number: int) -> Array:
         with archive.open(f"arrays/{number}.npy") as member:
             array = np.lib.format.read_array(member, allow_pickle=False)
-            require(
-                not member.read(1), f"array {number} is longer than it says"
-            )  # Reaching the end tests the checksum.
+            # Reaching the end tests the checksum.
+            require(not member.read(1), f"array {number} is longer than it says")
         require(
             contents["format"] == 1 or _described(array) == contents["arrays"][number], f"array {number} was changed"
         )

@@ -21,6 +21,7 @@ from twinforest.core.forest.options import ForestOptions, check_options, check_s
 from twinforest.core.forest.tuning import TuningOutput
 from twinforest.core.results import Average
 from twinforest.core.streams import RStream
+from twinforest.core.typing import Array
 from twinforest.storage.models.schema import (
     ANY,
     FLAG,
@@ -120,10 +121,17 @@ def _check_task(task: tasks.ForestTask, context: Context) -> None:
         require_within(task.quantiles, 0, 1, "the quantiles")
 
 
+def _grid_of(task: tasks.ForestTask) -> Array | None:
+    """The quantiles or times at which the forest predicts, if it is of such a kind."""
+    if isinstance(task, tasks.Quantile):
+        return task.quantiles
+    return task.failure_times if isinstance(task, tasks.Survival) else None
+
+
 def num_outputs(task: tasks.ForestTask, num_levels: int) -> int:
     """How many columns a prediction has."""
-    if isinstance(task, tasks.Quantile | tasks.Survival):
-        return len(task.quantiles if isinstance(task, tasks.Quantile) else task.failure_times)
+    if (grid := _grid_of(task)) is not None:
+        return len(grid)
     if isinstance(task, tasks.MultiArm | tasks.LinearModel):
         return task.y.shape[1] * (num_levels - 1 if isinstance(task, tasks.MultiArm) else task.w.shape[1])
     return num_levels if isinstance(task, tasks.Probability | tasks.MultiRegression) else 1
@@ -133,8 +141,7 @@ def _check_forest_fit(fit: fits.ForestFit, context: Context) -> None:
     task, num_levels = fit.forest.spec.task, len(fit.levels)
     num_labels = 1 if fit.labels is None else len(fit.labels)
     require(num_labels == num_outputs(task, num_levels), "the labels do not fit the predictions")
-    if isinstance(task, tasks.Quantile | tasks.Survival):
-        grid = task.quantiles if isinstance(task, tasks.Quantile) else task.failure_times
+    if (grid := _grid_of(task)) is not None:
         require(np.array_equal(np.asarray(fit.labels), grid), "the labels do not fit the predictions")
     require(all(len(span) == 2 and span[1] > 0 for span in fit.seed_spans) and fit.seed_spans, "the seeds are missing")
     shapes = {f"{name}_hat": np.shape(values) for name in "ywz" if (values := task.columns.get(name)) is not None}
