@@ -8,6 +8,7 @@ from typing import Any
 MODULES = (
     "twinforest",
     "twinforest.plots",
+    "twinforest.rmath",
     "twinforest.bridge",
     "twinforest.validation",
     "twinforest.validation.plots",
@@ -20,6 +21,8 @@ RESULT_CLASSES = (
     "twinforest.core.forest.tuning.TuningOutput",
     "twinforest.core.ranking.RankAverage",
     "twinforest.reporting.summary.Summary",
+    "twinforest.simulated.causal.CausalData",
+    "twinforest.simulated.survival.CausalSurvivalData",
     "twinforest.validation.pytest_plugin.BaselineFixture",
     "twinforest.validation.reading.Reading",
     "twinforest.validation.sides.Side",

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from twinforest import bridge, native, plots, validation
+    from twinforest import bridge, native, plots, rmath, validation
     from twinforest.core.bart.options import Chi
     from twinforest.core.departures import Departure
     from twinforest.core.messages import MixingWarning, NoSplitWarning, NotAvailable, OverlapWarning
@@ -32,12 +32,14 @@ if TYPE_CHECKING:
     from twinforest.estimators.survival_forest import SurvivalForest
     from twinforest.loading import load
     from twinforest.native.random.r_random import RRandom
+    from twinforest.simulated.causal import generate_causal_data
+    from twinforest.simulated.survival import generate_causal_survival_data
     from twinforest.storage.data.reading import read_table
 
 __version__ = "0.2.0.dev0"
 
 # Names load on first use, so that a program pays only for the parts it touches.
-_PARTS = ("bridge", "native", "plots", "validation")
+_PARTS = ("bridge", "native", "plots", "rmath", "validation")
 _HOMES = {
     "CausalForest": "estimators.causal_forest",
     "RegressionForest": "estimators.regression_forest",
@@ -57,6 +59,8 @@ _HOMES = {
     "PropensityForest": "estimators.propensity_forest",
     "CausalKNN": "estimators.causal_knn",
     "PartiallyLinear": "estimators.partially_linear",
+    "generate_causal_data": "simulated.causal",
+    "generate_causal_survival_data": "simulated.survival",
     "RRandom": "native.random.r_random",
     "rank_average_treatment_effect": "estimators.ranking",
     "read_rds": "estimators.shared.saved_in_r",

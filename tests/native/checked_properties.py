@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import twinforest
 from tests.native.forest_cases import forest_options, samples
 from tests.storage.kinds import KINDS
+from twinforest import rmath
 from twinforest.native.jit import memory
 from twinforest.native.jit.cache import KernelCache
 from twinforest.native.jit.compiler import inlined
@@ -152,7 +153,18 @@ def test_random_numbers(seed, count):
     stream = twinforest.RRandom(seed)
     draws = [stream.runif(count), stream.rnorm(count), stream.rexp(count), stream.rgamma(count, 0.4)]
     draws += [stream.rbinom(count, 5, 0.3), stream.sample(count), stream.sample(9, count, replace=True)]
+    draws += [stream.sample(items, count, True, stream.runif(items)) for items in (1, 9, 300)]
+    draws += [stream.sample(count, prob=stream.runif(count)), stream.rmultinom(count, 99, [1, 0, 2]).T]
+    draws += [stream.rpois(count, [3, 30]), stream.rbeta(count, [0.5, 2], [1, 2, 3]), stream.rbinom(count, 900, 0.3)]
     assert [len(each) for each in draws] == [count] * len(draws)
+
+
+@FEW
+@given(st.integers(0, 2100))
+def test_arithmetic(count):
+    values = np.random.default_rng(count).normal(size=count)
+    assert len(rmath.cumsum(values)) == len(rmath.exp(values)) == len(rmath.power(2, values)) == count
+    assert np.isnan(rmath.var(values)) == (count < 2)
 
 
 @given(st.lists(st.one_of(st.text("0123456789.,eE+- xInfNa", max_size=30), st.floats().map(repr)), min_size=1))

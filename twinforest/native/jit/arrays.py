@@ -1,4 +1,4 @@
-"""Allocating the arrays that kernels work in."""
+"""The arrays that kernels read and work in."""
 
 import math
 from typing import Any
@@ -16,3 +16,10 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
     memory = np.zeros(size + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE
     return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def read_only(values: Any) -> Array:
+    """Contiguous doubles that cannot be written to, so that one compiled version serves whatever a user passes."""
+    view = np.ascontiguousarray(values, np.float64).view()
+    view.flags.writeable = False
+    return view

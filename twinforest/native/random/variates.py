@@ -1,57 +1,26 @@
 """Continuous variates by the published algorithms that R uses, so that they spend the same uniforms."""
 
 import math
+import sys
 
 import numpy as np
 
 from twinforest.core.typing import Array
+from twinforest.native.arithmetic.normal import normal_quantile, polynomial
 from twinforest.native.jit.compiler import helper, inlined
 from twinforest.native.random.mt32 import uniform
 
-# Wichura (1988), AS 241: numerators and denominators, highest power first.
-# fmt: off
-_CENTRE = (
-    (2509.0809287301226727, 33430.575583588128105, 67265.770927008700853, 45921.953931549871457,
-     13731.693765509461125, 1971.5909503065514427, 133.14166789178437745, 3.387132872796366608),
-    (5226.495278852854561, 28729.085735721942674, 39307.89580009271061, 21213.794301586595867,
-     5394.1960214247511077, 687.1870074920579083, 42.313330701600911252, 1.0),
-)
-_NEAR_TAIL = (
-    (7.7454501427834140764e-4, 0.0227238449892691845833, 0.24178072517745061177, 1.27045825245236838258,
-     3.64784832476320460504, 5.7694972214606914055, 4.6303378461565452959, 1.42343711074968357734),
-    (1.05075007164441684324e-9, 5.475938084995344946e-4, 0.0151986665636164571966, 0.14810397642748007459,
-     0.68976733498510000455, 1.6763848301838038494, 2.05319162663775882187, 1.0),
-)
-_FAR_TAIL = (
-    (2.01033439929228813265e-7, 2.71155556874348757815e-5, 0.0012426609473880784386, 0.026532189526576123093,
-     0.29656057182850489123, 1.7848265399172913358, 5.4637849111641143699, 6.6579046435011037772),
-    (2.04426310338993978564e-15, 1.4215117583164458887e-7, 1.8463183175100546818e-5, 7.868691311456132591e-4,
-     0.0148753612908506148525, 0.13692988092273580531, 0.59983220655588793769, 1.0),
-)
-# fmt: on
 _LN2 = math.log(2)
 _LN2_SERIES = np.r_[np.cumsum([_LN2**power / math.factorial(power) for power in range(1, 16)]), 1.0]
+_LOG_4, _LARGEST = 1.3862944, sys.float_info.max
 _QUOTIENT_BY_SHAPE = (2.424e-4, 2.4511e-4, -7.388e-5, 0.00144121, 0.00801191, 0.02083148, 0.04166669, 0.0)
 _QUOTIENT_BY_DEVIATE = (0.1233795, -0.1367177, 0.1423657, -0.1662921, 0.2000062, -0.250003, 0.3333333, 0.0)
-
-
-@inlined
-def _polynomial(terms: tuple[float, ...], x: float) -> float:
-    upper = ((terms[0] * x + terms[1]) * x + terms[2]) * x + terms[3]
-    return (((upper * x + terms[4]) * x + terms[5]) * x + terms[6]) * x + terms[7]
 
 
 @helper
 def normal(generator: Array) -> float:
     coarse = int(2.0**27 * uniform(generator))
-    chance = (coarse + uniform(generator)) * 2.0**-27
-    centred = chance - 0.5
-    if abs(centred) <= 0.425:
-        x = 0.180625 - centred * centred
-        return centred * _polynomial(_CENTRE[0], x) / _polynomial(_CENTRE[1], x)
-    distance = math.sqrt(-math.log(min(chance, 1 - chance)))
-    ratio, x = (_NEAR_TAIL, distance - 1.6) if distance <= 5 else (_FAR_TAIL, distance - 5)
-    return math.copysign(_polynomial(ratio[0], x) / _polynomial(ratio[1], x), centred)
+    return normal_quantile((coarse + uniform(generator)) * 2.0**-27)
 
 
 @helper
@@ -106,9 +75,9 @@ def gamma(generator: Array, shape: float, scale: float) -> float:
 def _log_quotient(shape: float, deviate: float) -> float:
     root = math.sqrt(shape - 0.5)
     relative = deviate / (2 * root)
-    at_zero = _polynomial(_QUOTIENT_BY_SHAPE, 1 / shape)
+    at_zero = polynomial(_QUOTIENT_BY_SHAPE, 1 / shape)
     if abs(relative) <= 0.25:
-        return at_zero + deviate * deviate / 2 * _polynomial(_QUOTIENT_BY_DEVIATE, relative)
+        return at_zero + deviate * deviate / 2 * polynomial(_QUOTIENT_BY_DEVIATE, relative)
     return at_zero - root * deviate + deviate * deviate / 4 + 2 * (shape - 0.5) * math.log(1 + relative)
 
 
@@ -141,3 +110,49 @@ def _gamma_of_small_shape(generator: Array, shape: float) -> float:
         candidate = math.exp(math.log(area) / shape) if area < 1 else -math.log((envelope - area) / shape)
         if exponential(generator) >= (candidate if area < 1 else (1 - shape) * math.log(candidate)):
             return candidate
+
+
+@helper
+def beta(generator: Array, first: float, second: float) -> float:
+    """Cheng (1978). Each algorithm finds a weight to set against one of the shapes."""
+    small, large = min(first, second), max(first, second)
+    if small > 1:
+        weight = _beta_weight_of_large_shapes(generator, small, large)
+        return (weight if first == small else large) / (large + weight)
+    weight = _beta_weight_of_small_shape(generator, small, large)
+    return (small if first == small else weight) / (small + weight)
+
+
+@inlined
+def _beta_weight_of_large_shapes(generator: Array, small: float, large: float) -> float:
+    """Algorithm BB."""
+    total = small + large
+    spread = math.sqrt((total - 2) / (2 * small * large - total))
+    while True:
+        chance = uniform(generator)
+        threshold = chance * chance * uniform(generator)
+        logit = spread * math.log(chance / (1 - chance))
+        weight, excess = min(small * math.exp(logit), _LARGEST), (small + 1 / spread) * logit - _LOG_4
+        squeeze = small + excess - weight
+        if squeeze + 2.609438 >= 5 * threshold or squeeze > math.log(threshold):
+            return weight
+        if excess + total * math.log(total / (large + weight)) >= math.log(threshold):
+            return weight
+
+
+@inlined
+def _beta_weight_of_small_shape(generator: Array, small: float, large: float) -> float:
+    """Algorithm BC."""
+    total, gap = small + large, 1 + large - small
+    lower_limit = gap * (0.0138889 + 0.0416667 * small) / (large / small - 0.777778)
+    upper_limit = 0.25 + (0.5 + 0.25 / gap) * small
+    while True:
+        chance, other = uniform(generator), uniform(generator)
+        threshold = chance * chance * other
+        is_sure = chance >= 0.5 and threshold <= 0.25
+        if other / 4 + threshold - chance * other >= lower_limit if chance < 0.5 else threshold >= upper_limit:
+            continue
+        logit = 1 / small * math.log(chance / (1 - chance))
+        weight = min(large * math.exp(logit), _LARGEST)
+        if is_sure or total * (math.log(total / (small + weight)) + logit) - _LOG_4 >= math.log(threshold):
+            return weight

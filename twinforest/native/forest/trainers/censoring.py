@@ -6,13 +6,14 @@ R takes these sums in extended precision, and their last bits choose between tie
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
 from twinforest.core.forest import tasks
 from twinforest.core.forest.engine import ForestSpec
 from twinforest.core.forest.options import ForestOptions, require_estimates
 from twinforest.core.messages import OverlapWarning, counted, warn
 from twinforest.core.typing import Array
+from twinforest.native.arithmetic import elementwise
+from twinforest.native.arithmetic.sums import total
 from twinforest.native.forest.membership import point_weights
 from twinforest.native.forest.prediction.averaging import average_leaves
 from twinforest.native.forest.prediction.survival import CurveReader
@@ -35,7 +36,7 @@ class _Target:
     def expected(self, grid: Array, curves: Array) -> Array:
         """`curves` begin before the grid."""
         if self.is_mean:
-            return _sums(curves[:, :-1] * np.diff(grid, prepend=0))
+            return total(curves[:, :-1] * np.diff(grid, prepend=0))
         return curves[:, np.searchsorted(grid, self.horizon, side="right")]
 
     def expected_if_alive(self, grid: Array, survival: Array) -> Array:
@@ -44,14 +45,8 @@ class _Target:
             last = np.searchsorted(grid, self.horizon, side="right") - 1
             return np.where(np.arange(len(grid)) < last, 1 / survival * survival[:, last, None], 1.0)
         areas = survival[:, :-1] * np.diff(grid)
-        remaining = np.subtract.accumulate(np.column_stack([_sums(areas), areas[:, :-1]]), axis=1)
+        remaining = np.subtract.accumulate(np.column_stack([total(areas), areas[:, :-1]]), axis=1)
         return np.column_stack([remaining / survival[:, :-1] + grid[:-1], np.full(len(areas), grid[-1])])
-
-
-def _sums(terms: Array) -> Array:
-    return np.cumsum(np.column_stack([np.zeros(len(terms)), terms]), axis=1, dtype=np.longdouble)[:, -1].astype(
-        np.float64
-    )
 
 
 class _SurvivalCurves:
@@ -115,9 +110,8 @@ def pseudo_outcomes(
             last = np.searchsorted(grid, cut_times[block], side="right")[:, None] - 1
             ahead = target.expected_if_alive(grid, survival.on_grid(block, grid))[:, : last.max() + 1] - y_hat[:, None]
             uncensored = censoring.on_grid(block, grid[: last.max() + 1])
-            # xlogy takes the C library's logarithm, as R does. numpy's own can differ in the last bit.
-            hazards = np.diff(-special.xlogy(1, uncensored), axis=1, prepend=0)
-            integral = _sums(np.where(np.arange(ahead.shape[1]) <= last, hazards / uncensored * ahead, 0))
+            hazards = np.diff(-elementwise.apply(elementwise.LOG, uncensored), axis=1, prepend=0)
+            integral = total(np.where(np.arange(ahead.shape[1]) <= last, hazards / uncensored * ahead, 0))
             own_ahead, own_chance = (np.take_along_axis(values, last, 1)[:, 0] for values in (ahead, uncensored))
             seen, centred_w = cut_events[block], (w - w_hat)[block]
             observed = seen * (outcomes[block] - y_hat) + (1 - seen) * own_ahead

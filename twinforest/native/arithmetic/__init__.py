@@ -1,0 +1,1 @@
+"""Arithmetic that gives the last bit that R gives on x86-64."""
