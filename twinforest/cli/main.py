@@ -1,5 +1,6 @@
 """The entry point. Exit status: 0 fine, 1 a check disagreed, 2 bad input or no working R, 130 interrupted."""
 
+import errno
 import importlib
 import io
 import os
@@ -31,9 +32,11 @@ _ADVICE = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # Windows would give redirected output a code page that lacks most letters, and line ends of its own.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     arguments = build_parser().parse_args(argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # A terminal may not have the letters of a column's name.
     try:
         # Imported only now, so that --help and mistyped options answer at once.
         from twinforest.bridge.errors import BridgeError
@@ -45,15 +48,25 @@ def main(argv: Sequence[str] | None = None) -> int:
                 warnings.simplefilter("always", UserWarning)
                 warnings.showwarning = _warning_printer(arguments.warnings)
                 return command.run(arguments)
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # The reader, such as head, has left.
-            return 0
         except (ValueError, OSError, MemoryError, BridgeError) as error:
+            if _reader_has_left(error):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                return 0
             print(f"twinforest: error: {printable(_in_own_terms(str(error)))}", file=sys.stderr)
             return BAD_INPUT
     except KeyboardInterrupt:
         print("twinforest: interrupted.", file=sys.stderr)
         return INTERRUPTED
+
+
+def _reader_has_left(error: Exception) -> bool:
+    """As `head` does. Windows calls that an invalid argument, as it does other faults, so the pipe is tried again."""
+    try:
+        if getattr(error, "errno", None) in (errno.EPIPE, errno.EINVAL):
+            print(flush=True)
+    except OSError:
+        return True
+    return False
 
 
 def _in_own_terms(message: str) -> str:

@@ -15,6 +15,7 @@ import cloudpickle
 import numpy as np
 
 from twinforest.core.typing import Array
+from twinforest.core.waiting import next_item
 
 # Dask warns of a task that is larger than 10 MB.
 _PIECE_BYTES = 8_000_000
@@ -62,7 +63,7 @@ class Cluster:
         from distributed import KilledWorker
 
         while True:
-            future = self._finished.get()
+            future = next_item(self._finished)
             job = self._running.pop(future)
             try:
                 result = future.result()

@@ -1,13 +1,15 @@
-"""Writing files that hold the user's text, so that it stays text and no earlier file is half replaced."""
+"""Writing files that hold the user's text, so that it stays text and no earlier file is half replaced.
+
+Text is UTF-8 with a line feed after each line, so that a file has the same bytes on every system.
+"""
 
 import os
 import shutil
-import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pandas as pd
 
@@ -20,10 +22,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(path)
     if not target.parent.is_dir():
         raise ValueError(f"Cannot write {target}: there is no folder {target.parent}.")
-    temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.part")
+    temporary = target.parent / _temporary_name()
     try:
         yield temporary
-        os.replace(temporary, target)
+        _move(temporary, target, target)
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -34,7 +36,9 @@ def replacing_together(folder: Path) -> Iterator[Path]:
 
     All the old files leave before any new one arrives, so even a power cut leaves no mixture of the two.
     """
-    work = Path(tempfile.mkdtemp(prefix=".twinforest-", dir=folder))
+    # On Windows, files that were made in a folder of `tempfile` stay private to their owner wherever they are moved.
+    work = folder / _temporary_name()
+    work.mkdir()
     new, old = work / "new", work / "old"
     moved: list[tuple[Path, Path]] = []
     try:
@@ -47,7 +51,7 @@ def replacing_together(folder: Path) -> Iterator[Path]:
         leaving = [(folder / name, old / name) for name in names if os.path.lexists(folder / name)]
         for source, target in [*leaving, *((new / name, folder / name) for name in names)]:
             moved.append((source, target))
-            os.replace(source, target)
+            _move(source, target, folder / source.name)
     except BaseException:
         # If this fails too, the old files stay in `work`.
         for source, target in reversed(moved):
@@ -58,14 +62,31 @@ def replacing_together(folder: Path) -> Iterator[Path]:
     shutil.rmtree(work)
 
 
+def _temporary_name() -> str:
+    """It leaves out the final name, which may be as long as the system allows already."""
+    return f".{uuid.uuid4().hex[:12]}.part"
+
+
+def _move(source: Path, target: Path, shown: Path) -> None:
+    """Windows refuses to move or replace a file that is open, as a table of results often is in a spreadsheet."""
+    try:
+        os.replace(source, target)
+    except PermissionError as error:
+        raise PermissionError(f"Cannot replace {shown}. It is protected, or open in another program.") from error
+
+
 def write_text(text: str, path: str | os.PathLike[str]) -> None:
     with replacing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+        temporary.write_text(text, encoding="utf-8", newline="\n")
 
 
 def write_csv(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     with replacing(path) as temporary:
-        spreadsheet_safe(table).to_csv(temporary, index=False)
+        print_csv(table, temporary)
+
+
+def print_csv(table: pd.DataFrame, file: Path | TextIO) -> None:
+    spreadsheet_safe(table).to_csv(file, index=False, lineterminator="\n")
 
 
 def spreadsheet_safe(table: pd.DataFrame) -> pd.DataFrame:

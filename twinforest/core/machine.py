@@ -72,7 +72,7 @@ def _usable_cores() -> int:
 
 @functools.cache
 def total_memory() -> int:
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else ""
+    limit = _CONTAINER_LIMIT.read_text(encoding="ascii").strip() if _CONTAINER_LIMIT.exists() else ""
     installed = psutil.virtual_memory().total
     return min(installed, int(limit)) if limit.isdigit() else installed
 

@@ -14,7 +14,7 @@ from twinforest.cli.methods import accepts_propensity
 from twinforest.cli.outputs import refuse_overwriting
 from twinforest.cli.terminal import to_json
 from twinforest.core.covariates import Column, Schema
-from twinforest.core.export import spreadsheet_safe, write_csv
+from twinforest.core.export import print_csv, write_csv
 from twinforest.core.messages import NotAvailable, counted, warn
 from twinforest.storage.data.file import DataFile
 
@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> int:
             to_json({"rows": results.to_dict("records"), "dropped_rows": num_dropped, "warnings": arguments.warnings})
         )
     elif not arguments.out:
-        spreadsheet_safe(results).to_csv(sys.stdout, index=False)
+        print_csv(results, sys.stdout)
     return 0
 
 

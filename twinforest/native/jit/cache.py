@@ -40,7 +40,7 @@ class KernelCache(caching.NullCache):
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._name = f"{function.__module__.removeprefix('twinforest.')}.{function.__name__}"
+        self._module, self._name = function.__module__, function.__name__
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with contextlib.suppress(OSError):
@@ -65,7 +65,9 @@ class KernelCache(caching.NullCache):
             _remove_old_folders(path.parent)
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        key = repr((signature, codegen.magic_tuple(), numba.__version__, sys.implementation.cache_tag, CHECKED))
+        # The module is only in the hash, because Windows allows a path no more than 259 characters.
+        versions = numba.__version__, sys.implementation.cache_tag
+        key = repr((self._module, signature, codegen.magic_tuple(), versions, CHECKED))
         name = f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
         return cache_folder() / "kernels" / _SOURCES_DIGEST / name
 

@@ -1,5 +1,6 @@
 """Running calls that share one large object in local processes, any of which may die."""
 
+import contextlib
 import functools
 import os
 import pickle
@@ -10,7 +11,10 @@ from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
+import psutil
 from joblib.externals.loky.process_executor import ProcessPoolExecutor, TerminatedWorkerError
+
+from twinforest.core.waiting import next_item
 
 _PARENT_CHECK_SECONDS = 0.5
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -43,7 +47,7 @@ class Processes:
 
     def next_finished(self) -> tuple[Any, Any]:
         """Wait for any job, and return it with its result, or with None if its process died."""
-        future = self._finished.get()
+        future = next_item(self._finished)
         job, executor = self._running.pop(future)
         if isinstance(future.exception(), TerminatedWorkerError):
             executor.shutdown()
@@ -69,9 +73,11 @@ def _start(parent: int, work: bytes) -> None:
     """The work stays pickled until the first job, where an error in unpickling it reaches the caller."""
 
     def exit_with_parent() -> None:
-        """Workers would otherwise outlive a killed study."""
-        while os.getppid() == parent:
-            time.sleep(_PARENT_CHECK_SECONDS)
+        """Workers would otherwise outlive a killed study. On Windows, `os.getppid` does not show its death."""
+        with contextlib.suppress(psutil.NoSuchProcess):
+            study = psutil.Process(parent)
+            while study.is_running() and study.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_PARENT_CHECK_SECONDS)
         os._exit(1)
 
     _received.append(work)

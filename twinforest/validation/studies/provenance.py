@@ -68,7 +68,8 @@ def digest(table: Table) -> str:
     if values.dtype.kind in "fiub":
         with np.errstate(over="ignore"):
             return hashlib.sha256(values.astype(np.float32).tobytes()).hexdigest()[:16]
-    return hashlib.sha256(pd.DataFrame(values.reshape(len(values), -1)).to_csv().encode()).hexdigest()[:16]
+    text = pd.DataFrame(values.reshape(len(values), -1)).to_csv(lineterminator="\n")
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def data_digest(data: Any) -> str:
