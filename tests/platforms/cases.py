@@ -162,12 +162,11 @@ def rounded_arithmetic():
 
 
 def simulated():
-    outcomes = {
-        dgp: twinforest.generate_causal_data(200, 6, dgp=dgp, seed=1) for dgp in ("simple", "aw3", "nw1", "kunzel")
-    }
-    for dgp, rho in (("type1", 0), ("type3", 0.5)):
-        outcomes[dgp] = twinforest.generate_causal_survival_data(200, 6, dgp=dgp, rho=rho, n_mc=10, seed=1)
-    return {dgp: {"X": data.X[-1], "y": data.y[-20:], "w": data.w[-20:]} for dgp, data in outcomes.items()}
+    """Correlated covariates are left out, because the signs of LAPACK's eigenvectors depend on the platform."""
+    drawn = {dgp: twinforest.generate_causal_data(200, 6, dgp=dgp, seed=1) for dgp in ("simple", "aw3", "nw1")}
+    for dgp in ("type1", "type3"):
+        drawn[dgp] = twinforest.generate_causal_survival_data(200, 6, dgp=dgp, n_mc=10, seed=1)
+    return {dgp: {"X": data.X[-1], "y": data.y[-20:], "w": data.w[-20:]} for dgp, data in drawn.items()}
 
 
 CASES = {
@@ -183,6 +182,10 @@ CASES = {
     "rounded-arithmetic": Case(rounded_arithmetic, ROUNDING),
     "simulated": Case(simulated, ROUNDING),
 }
+if sys.platform == "win32":
+    # Its pseudo-outcomes take exp and log, whose last bit differs in Microsoft's C library. With these data, that
+    # happens to change no split.
+    CASES["causal-survival"] = CASES["causal-survival"]._replace(tolerance=ROUNDING)
 
 if __name__ == "__main__":
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):

@@ -16,10 +16,12 @@ import pyreadstat
 import pytest
 
 from tests.platforms.cases import FORESTS, NEW_ROWS, W, X, Y
-from tests.processes import is_running, run_python, start_python, wait_until
+from tests.processes import is_running, start_python, wait_until
 from tests.validation.estimators import Difference
 from twinforest import load, read_table, validation
+from twinforest.core.cache import cache_folder
 from twinforest.core.export import replacing_together, write_text
+from twinforest.native.jit.cache import _SOURCES_DIGEST
 from twinforest.validation.studies.processes import Processes
 from twinforest.validation.studies.provenance import digest
 
@@ -145,10 +147,11 @@ def test_a_file_can_have_the_longest_name_that_the_system_allows(tmp_path):
     assert os.listdir(tmp_path) == ["n" * 255]
 
 
-def test_the_kernel_cache_leaves_most_of_a_windows_path_to_its_folder(tmp_path):
+def test_the_kernel_cache_leaves_most_of_a_windows_path_to_its_folder():
     """Windows allows 259 characters."""
-    run_python("import twinforest; twinforest.RRandom(1).runif(1)", {"TWINFOREST_CACHE_DIR": str(tmp_path)})
-    assert max(len(str(path.relative_to(tmp_path))) for path in tmp_path.glob("kernels/*/*")) <= 70
+    FORESTS["causal"]()
+    kernels = (cache_folder() / "kernels" / _SOURCES_DIGEST).iterdir()
+    assert max(len(str(path.relative_to(cache_folder()))) for path in kernels) <= 70
 
 
 def test_a_store_knows_text_data_by_the_same_digest_everywhere():
