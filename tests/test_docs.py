@@ -45,7 +45,7 @@ def test_every_argument_exists_or_is_listed_as_missing(function):
     ours, missing = ROWS[function]
     path = quoted(ours)[0].split(".")
     owner, offered = getattr(twinforest, path[0]), parameters(functools.reduce(getattr, path, twinforest))
-    arguments = set(bridge.run_r("names(formals(find_function(name)))", name=function))
+    arguments = set(bridge.run_r(f"names(formals({function}))"))
     if inspect.isclass(owner) and (len(path) == 1 or function.startswith("dbarts")):
         offered |= parameters(owner, owner.fit, owner.predict)
     if function.startswith("grf") and inspect.isclass(owner) and len(path) == 1:

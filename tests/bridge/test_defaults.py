@@ -12,7 +12,7 @@ from twinforest import Bart, CausalForest, bridge, validation
 
 FORMALS = """
 of_predict <- if (nzchar(kind)) formals(getS3method("predict", kind, envir = asNamespace("grf")))
-arguments <- c(formals(find_function(name)), of_predict)
+arguments <- c(formals(eval(str2lang(name))), of_predict)
 given <- Filter(function(default) !identical(default, quote(expr = )), arguments[!duplicated(names(arguments))])
 lapply(given, function(default) tryCatch(eval(default, baseenv()), error = function(condition) NULL))
 """

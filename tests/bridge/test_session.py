@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,21 +10,53 @@ import pytest
 
 from tests.processes import is_running, run_python, start_python, wait_until
 from twinforest import bridge
+from twinforest.bridge import install
 from twinforest.bridge.session import session_for
+from twinforest.core.cache import cache_folder
+
+CACHE = {"TWINFOREST_CACHE_DIR": str(cache_folder())}
 
 
 def test_the_pinned_versions_run():
-    assert bridge.versions() == {"R": "4.5.3", "grf": "2.6.1", "dbarts": "0.9-33", "FNN": "1.1.4.1"}
+    assert bridge.versions().items() >= {"R": "4.5.3", "grf": "2.6.1", "dbarts": "0.9-33", "FNN": "1.1.4.1"}.items()
 
 
-def test_arrays_and_text_arrive_unchanged():
-    matrix = np.array([[np.pi, np.nan, 5e-324], [-np.inf, 2.0**60, -0.0]])
-    text = ['"); quit("no', "größe `x` \\"]
-    result = bridge.run_r("list(same = x, row = x[1, ], text = text, gap = NA_integer_)", x=matrix, text=text)
-    assert result["same"].tobytes() == matrix.tobytes()
-    np.testing.assert_array_equal(result["row"], matrix[0])
-    assert result["text"] == text
-    assert np.isnan(result["gap"]).all()
+def test_what_r_prints_arrives_on_pythons_streams(capsys):
+    bridge.run_r("print(1:2); cat(text); message('careful')", text="größe\n")
+    assert capsys.readouterr() == ("[1] 1 2\ngröße\n", "careful\n")
+
+
+def test_the_users_workspace_cannot_break_the_worker():
+    bridge.run_r("for (f in c('plain', 'lapply')) assign(f, stop, globalenv()); NULL")
+    assert bridge.run_r("rm(plain, lapply, envir = globalenv()); list(1)") == [1]
+
+
+def test_r_works_in_pythons_working_folder(tmp_path, monkeypatch):
+    for name in ("first", "second"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "note.txt").write_text(f"{name}\n")
+        monkeypatch.chdir(tmp_path / name)
+        assert bridge.run_r("readLines('note.txt')") == [name]
+    shutil.rmtree(tmp_path / "second")
+    assert bridge.run_r("file.exists('note.txt')") == [False]
+
+
+@pytest.mark.parametrize("is_own", [False, True])
+def test_a_projects_start_up_files_and_a_space_in_tmpdir_do_not_reach_r(tmp_path, is_own):
+    project, installed = tmp_path / "my project", install.install()
+    (project / "library").mkdir(parents=True)
+    (project / ".Rprofile").write_text("source('renv/activate.R')\n")
+    (project / ".Renviron").write_text(f"R_LIBS='{project / 'library'}'\n")
+    own = {"TWINFOREST_R_HOME": str(installed / "lib" / "R"), "TWINFOREST_R_PYTHON": str(installed / "bin" / "python")}
+    code = f"import os; os.chdir({str(project)!r}); from twinforest import bridge; print(bridge.run_r('.libPaths()'))"
+    result = run_python(code, {"TMPDIR": str(project), **(own if is_own else {"HOME": str(project), **CACHE})})
+    assert result.stdout == f"{[str(installed.resolve() / 'lib' / 'R' / 'library')]}\n", result.stderr
+
+
+def test_a_worker_that_quits_does_not_blame_memory():
+    with pytest.raises(bridge.RWorkerDied, match="exited with status") as raised:
+        bridge.run_r("quit(status = 3)")
+    assert "memory" not in str(raised.value)
 
 
 def test_errors_and_warnings_arrive_as_pythons_and_the_worker_lives_on():
@@ -42,13 +75,17 @@ def test_a_killed_worker_is_a_clear_error_and_earlier_fits_still_answer(data):
     np.testing.assert_array_equal(forest.predict(data.X), before)
 
 
+def models_held():
+    return session_for().call("evaluate", code="length(ls(environment(sys.function(1))$models))")
+
+
 def test_r_frees_a_model_when_python_does(data):
     gc.collect()
-    held = bridge.run_r("length(ls(models))")
+    held = models_held()
     forest = bridge.RegressionForest(num_trees=50, seed=1).fit(data.X, data.y)
-    assert bridge.run_r("length(ls(models))") == held + 1
+    assert models_held() == held + 1
     del forest
-    assert bridge.run_r("length(ls(models))") == held
+    assert models_held() == held
 
 
 def test_threads_get_their_own_answers():

@@ -140,7 +140,7 @@ def test_r_gets_masks_factors_tables_and_the_seed():
       table$y[mask] + draw - runif(1)
     })"""
     assert_same(run(code, mixed).estimates["estimate"], [5, 5, 5])
-    assert "data['day'] cannot be given to R" in str(run(code, lambda rng: {"day": pd.Timestamp(0)}))
+    assert "data['day'] cannot be given to R" in str(run(code, lambda rng: {"day": object()}))
 
 
 def test_each_parameter_is_a_column_of_the_measures():

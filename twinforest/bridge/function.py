@@ -160,5 +160,7 @@ class RFunction(Estimator[FunctionFit]):
                     raise ValueError(
                         f"The R function must return a list whose `{name}` has {counted(len(X), 'number')}."
                     )
+            if any((answer[name] < 0).any() for name in ("std_error", "average_std_error") if name in answer):
+                raise ValueError("The R function returned a negative standard error.")
             last.update(X=X, level=level, answer=answer)
         return last["answer"]

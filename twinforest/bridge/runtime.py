@@ -1,16 +1,21 @@
 """Which R the bridge runs: the one we install, or the user's own."""
 
 import os
+import re
+import shutil
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from twinforest.bridge import install
 from twinforest.bridge.errors import RSetupError
+from twinforest.core import settings
 
 R_HOME_VARIABLE = "TWINFOREST_R_HOME"
 R_PYTHON_VARIABLE = "TWINFOREST_R_PYTHON"
 GRF_VERSION_VARIABLE = "TWINFOREST_GRF_VERSION"
+_INHERITED = r"HOME|TZ|OPENBLAS_\w+|(?i:(https?|no)_proxy)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +30,9 @@ class R:
         What `R RHOME` prints for your own R. That has its own grf, so `grf_version` cannot be given too.
     python : str or path, optional
         An interpreter with an rpy2 that works with your own R. The default is the running one.
+    packages : sequence of str, optional
+        Further R packages, such as "estimatr" or "estimatr=1.0.6". They are added from conda-forge on first use, and
+        stay. Your own R must have them already.
 
     Examples
     --------
@@ -37,8 +45,12 @@ class R:
     grf_version: str = install.PINNED_GRF
     home: str | os.PathLike[str] | None = None
     python: str | os.PathLike[str] | None = None
+    packages: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "packages", tuple(settings.as_names(self.packages)))
+        for package in self.packages:
+            install.split_package(package)
         if self.home is not None and self.grf_version != install.PINNED_GRF:
             raise ValueError(
                 f"grf version {self.grf_version!r} cannot be combined with your own R at '{self.home}', which "
@@ -77,8 +89,8 @@ class R:
 
     @property
     def needs_installing(self) -> bool:
-        """Whether the first use will have to download this R."""
-        return self.home is None and not install.is_installed(self.grf_version)
+        """Whether the first use will have to download this R, or packages for it."""
+        return self.home is None and not install.is_installed(self.grf_version, self.packages)
 
     def prepare(self) -> tuple[str, dict[str, str]]:
         """Install R if need be, and say how to start its worker. The bridge calls this itself on first use.
@@ -104,15 +116,18 @@ class R:
         """
         if self.home is not None:
             return self._own_r()
-        folder = install.install(self.grf_version)
-        # Nothing else is inherited, so that the user's R libraries cannot shadow the pinned ones.
-        inherited = {name: value for name, value in os.environ.items() if name.startswith(("TMPDIR", "OPENBLAS_"))}
+        folder = install.install(self.grf_version, self.packages)
+        # Little is inherited, so that the user's R libraries and settings cannot shadow the pinned ones.
+        inherited = {name: value for name, value in os.environ.items() if re.fullmatch(_INHERITED, name)}
         return str(folder / "bin" / "python"), {
             **inherited,
             "R_HOME": str(self.r_home),
             "R_LIBS_USER": str(self.r_home / "library"),
+            "R_ENVIRON_USER": os.devnull,
+            "R_PROFILE_USER": os.devnull,
             "PATH": os.pathsep.join([str(folder / "bin"), os.defpath]),
-            "LANG": "C.UTF-8",
+            "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+            "LC_COLLATE": "C",
         }
 
     def _own_r(self) -> tuple[str, dict[str, str]]:
@@ -124,6 +139,9 @@ class R:
         environment = {
             **os.environ,
             "R_HOME": str(self.r_home),
+            "R_PROFILE_USER": os.devnull,
             "LD_LIBRARY_PATH": os.pathsep.join(libraries),
         }
-        return str(self.python or sys.executable), environment
+        # The worker starts in another folder, where a relative path would lead nowhere.
+        python = os.path.expanduser(self.python or sys.executable)
+        return os.path.abspath(shutil.which(python) or python), environment

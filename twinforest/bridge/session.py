@@ -7,27 +7,22 @@ or be interrupted.
 import atexit
 import contextlib
 import os
-import pickle
-import select
-import shutil
-import subprocess
-import tempfile
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from twinforest.bridge import install
 from twinforest.bridge.errors import RError, RSetupError, RWarning, RWorkerDied
+from twinforest.bridge.from_r import untagged
+from twinforest.bridge.process import Printer, Worker
 from twinforest.bridge.runtime import R_PYTHON_VARIABLE, R
+from twinforest.bridge.to_r import tagged
 from twinforest.core.messages import warn
-from twinforest.core.progress import Progress
 
-_WORKER = Path(__file__).with_name("worker.py")
-_POLL_SECONDS = 0.25
+_ENGINES = ["grf", "dbarts", "FNN"]
 _starts: list[float] = []
 
 
@@ -41,7 +36,7 @@ class Session:
 
     def __init__(self, r: R) -> None:
         self._r = r
-        self._worker: _Worker | None = None
+        self._worker: Worker | None = None
         self.lock = threading.RLock()
         self.released: deque[str] = deque()
         """Keys of models whose owners are gone. R drops them at the next call."""
@@ -50,7 +45,7 @@ class Session:
     def worker_pid(self) -> int | None:
         return None if self._worker is None else self._worker.process.pid
 
-    def call(self, function: str, /, **arguments: Any) -> Any:
+    def call(self, function: str, printer: Printer | None = None, /, **arguments: Any) -> Any:
         """Call an R function by name. Numbers come back as arrays, text as lists, named lists as dicts."""
         with self.lock:
             try:
@@ -61,7 +56,7 @@ class Session:
                 assert self._worker is not None
                 if keys := [self.released.popleft() for _ in range(len(self.released))]:
                     self._worker.exchange("drop_models", {"keys": keys})
-                reply = self._worker.exchange(function, arguments)
+                reply = self._worker.exchange(function, arguments, printer)
             except BaseException:
                 # After Ctrl-C, R is still busy and its late reply would answer the wrong question.
                 self.close()
@@ -69,7 +64,7 @@ class Session:
         for message in reply["warnings"]:
             warn(message, RWarning)
         if "error" in reply:
-            raise RError(reply["error"][0])
+            raise self.failure(reply)
         return reply["value"]
 
     def close(self) -> None:
@@ -80,7 +75,7 @@ class Session:
     def _start(self) -> None:
         python, environment = self._r.prepare()
         try:
-            self._worker = _Worker(python, environment)
+            self._worker = Worker(python, environment)
             self._worker.exchange("identity", {"x": None})
         except (OSError, RWorkerDied) as error:
             advice = (
@@ -90,67 +85,36 @@ class Session:
             )
             cause = error if self._worker is None else self._worker.last_output()
             raise RSetupError(f"R at '{self._r.r_home}' did not start under {python}. {advice}\n{cause}") from None
+        if self._r.home is not None and self._r.packages:
+            found = self.versions()
+            for name, version in map(install.split_package, self._r.packages):
+                if found.get(name, "not installed") == "not installed" or version not in (None, found[name]):
+                    raise RSetupError(
+                        f"Your R does not have {name} {version or ''}".strip() + f". {self._remedy(name)}"
+                    )
 
+    def failure(self, reply: dict[str, Any], place: str = "") -> RError | RSetupError:
+        """The exception for what `failure` in session.R describes. A missing package comes with its remedy."""
+        message = place + reply["error"][0]
+        if not reply.get("lacking"):
+            return RError(message)
+        (package,) = reply["lacking"]
+        return (RSetupError if package in _ENGINES else RError)(f"{message}. {self._remedy(package)}")
 
-class _Worker:
-    def __init__(self, python: str, environment: dict[str, str]) -> None:
-        self._folder = tempfile.mkdtemp(prefix="twinforest-r-")
-        self._log = Path(self._folder, "output.txt")
-        with self._log.open("wb") as log:
-            self.process = subprocess.Popen(
-                [python, "-I", str(_WORKER), str(os.getpid())],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                env={**environment, "TMPDIR": self._folder},
-                start_new_session=True,  # The terminal's Ctrl-C then reaches only us.
-            )
+    def _remedy(self, package: str) -> str:
+        if self._r.home is None:
+            return f"Add it with `twinforest r install {package}`, or pass r=bridge.R(packages=[{package!r}])."
+        return (
+            f"Run install.packages({package!r}) in the R at '{self._r.r_home}'. "
+            "If it is in a library of its own, as with renv, name that in R_LIBS."
+        )
 
-    def exchange(self, function: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        requests, replies = self.process.stdin, self.process.stdout
-        assert requests is not None
-        assert replies is not None
-        try:
-            pickle.dump((function, _encode(arguments)), requests, protocol=4)
-            requests.flush()
-            with Progress("Waiting for R", total=None) as progress:
-                while not select.select([replies], [], [], _POLL_SECONDS)[0]:
-                    progress.advance()
-            return _decode(pickle.load(replies))
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-            self.process.kill()
-            status = self.process.wait()
-            cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-            raise RWorkerDied(
-                f"The R worker {cause} before it answered; the system may have run out of memory. "
-                f"The next call starts a new one.\n{self.last_output()}".strip()
-            ) from None
-
-    def last_output(self) -> str:
-        return "\n".join(self._log.read_text(errors="replace").splitlines()[-8:])
-
-    def stop(self) -> None:
-        self.process.kill()
-        with contextlib.suppress(BrokenPipeError), self.process:
-            pass  # Leaving the block closes the pipes and reaps the process.
-        shutil.rmtree(self._folder, ignore_errors=True)
-
-
-def _encode(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _encode(item) for name, item in value.items()}
-    if isinstance(value, np.ndarray):
-        return value.shape, value.astype(np.float64, copy=False).tobytes(order="F")
-    return value.item() if isinstance(value, np.generic) else value
-
-
-def _decode(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _decode(item) for name, item in value.items()}
-    if isinstance(value, tuple):
-        shape, data = value
-        return np.frombuffer(data).reshape(shape, order="F").copy()
-    return value
+    def versions(self) -> dict[str, str]:
+        named = [install.split_package(package)[0] for package in self._r.packages]
+        added = install.added_names(self._r.grf_version) if self._r.home is None else []
+        return {
+            name: version for name, (version,) in self.call("versions", packages=[*_ENGINES, *named, *added]).items()
+        }
 
 
 # Keyed by process too, since a forked child must not talk over its parent's pipes.
@@ -192,26 +156,38 @@ def run_r(code: str, /, r: R | None = None, **variables: Any) -> Any:
     r : R, optional
         The R to use. The default is `R.from_environment()`.
     **variables
-        The values that the code sees under these names: numbers, arrays, text, lists of text, and dicts of these.
+        The values that the code sees under these names: numbers, truth values, text, categories, dates and durations,
+        alone or in arrays, series, data frames, lists and dicts. They keep their types and labels, and NaN is R's NA.
 
     Returns
     -------
-    array, list of str, dict or None
-        Numbers come back as an array, text and factors as a list, R's lists as dicts, and NULL as None.
+    array, list, Categorical, Series, DataFrame, DataArray, dict or None
+        R has no scalars, so one number is an array of one, and text is a list. A vector with names is a Series, and a
+        matrix with names a DataFrame. docs/bridge.md has the whole table. What R prints goes to Python's streams.
 
     Raises
     ------
+    ValueError
+        If a variable has no counterpart in R. Nothing has run by then.
     RError
-        If the code raises an error.
+        If the code raises an error, or its value has no counterpart in Python, as a function has not.
 
     Examples
     --------
-    >>> import numpy as np
+    >>> import pandas as pd
     >>> from twinforest import bridge
-    >>> bridge.run_r("list(middle = median(x), kind = class(x))", x=np.array([1.0, 2.0, 6.0]))
+    >>> frame = pd.DataFrame({"y": [1.0, 3.0, 4.0, 8.0], "arm": ["a", "a", "b", "b"]})
+    >>> bridge.run_r("coef(lm(y ~ arm, d))", d=frame).round(6).to_dict()
+    {'(Intercept)': 2.0, 'armb': 4.0}
+    >>> bridge.run_r("list(middle = median(x), kind = class(x))", x=[1.0, 2.0, 6.0])
     {'middle': array([2.]), 'kind': ['numeric']}
     """
-    return session_for(r).call("run_code", code=code, variables=variables)
+    given = {name: tagged(value, name) for name, value in variables.items()}
+    return untagged(session_for(r).call("run_code", _print, code=code, variables=given))
+
+
+def _print(stream: str, text: str) -> None:
+    print(text, end="", file=getattr(sys, stream))
 
 
 def versions(r: R | None = None) -> dict[str, str]:
@@ -225,7 +201,7 @@ def versions(r: R | None = None) -> dict[str, str]:
     Returns
     -------
     dict
-        The versions of R, grf, dbarts and FNN, as text.
+        The versions of R, grf, dbarts, FNN and the packages that were added, as text.
 
     Examples
     --------
@@ -233,7 +209,7 @@ def versions(r: R | None = None) -> dict[str, str]:
     >>> bridge.versions(bridge.R())["grf"]
     '2.6.1'
     """
-    return {name: version for name, (version,) in session_for(r).call("versions").items()}
+    return session_for(r).versions()
 
 
 def loaded_versions() -> Iterator[tuple[str, str]]:

@@ -54,8 +54,9 @@ def build_parser() -> argparse.ArgumentParser:
     reproduce.add_argument("--out", type=Path, default=Path("reproduction"), metavar="DIR", help="default: %(default)s")
     _add_worker_options(reproduce)
 
-    r = _command(commands, "r", "install R, or show which R is in use")
+    r = _command(commands, "r", "install R or packages for it, or show which R is in use")
     r.add_argument("action", choices=["install", "status"])
+    r.add_argument("packages", nargs="*", metavar="NAME", help="R packages to add from conda-forge, or NAME=VERSION")
     _add_r_options(r)
     return parser
 

@@ -14,9 +14,9 @@ invoke <- function(name, arguments) {
   do.call(find_function(name), references, envir = list2env(arguments, parent = globalenv()))
 }
 
-# Only what worker.py can send: named lists, text and doubles. An integer NA would arrive as a number.
+# Only what worker.py can send: named lists, text, bytes and doubles. An integer NA would arrive as a number.
 plain <- function(value) {
-  if (is.null(value)) return(NULL)
+  if (is.null(value) || is.raw(value)) return(value)
   if (is.list(value)) {
     if (!length(value)) return(list())
     if (is.null(names(value))) names(value) <- seq_along(value)
@@ -28,16 +28,17 @@ plain <- function(value) {
   structure(as.double(value), dim = dim(value))
 }
 
+failure <- function(condition) {
+  list(error = conditionMessage(condition), lacking = if (inherits(condition, "packageNotFoundError")) condition$package)
+}
+
 answer <- function(name, arguments) {
   warnings <- character()
   reply <- withCallingHandlers(
-    tryCatch(
-      list(value = plain(invoke(name, arguments))),
-      error = function(condition) list(error = conditionMessage(condition))
-    ),
+    tryCatch(list(value = plain(invoke(name, arguments))), error = failure),
     warning = function(condition) {
       warnings <<- union(warnings, conditionMessage(condition))
-      invokeRestart("muffleWarning")
+      tryInvokeRestart("muffleWarning")
     }
   )
   c(reply, list(warnings = warnings))
@@ -59,16 +60,18 @@ use_model <- function(key, action, arguments) invoke(action, c(list(model = mode
 
 drop_models <- function(keys) rm(list = intersect(keys, ls(models)), envir = models)
 
-# Runs a script with the other arguments as its variables.
-run_code <- function(code, variables) {
+evaluate <- function(code, variables = list()) {
   eval(parse(text = code, keep.source = FALSE), list2env(variables, parent = globalenv()))
 }
 
-versions <- function() {
-  version_of <- function(package) {
-    if (nzchar(system.file(package = package))) utils::packageDescription(package)$Version else "not installed"
-  }
-  c(list(R = as.character(getRversion())), sapply(c("grf", "dbarts", "FNN"), version_of, simplify = FALSE))
+run_code <- function(code, variables) tagged(evaluate(code, lapply(variables, untagged)))
+
+# conda-forge names packages in lower case, so the case does not matter here.
+versions <- function(packages) {
+  installed <- .packages(all.available = TRUE)
+  known <- installed[match(tolower(packages), tolower(installed))]
+  version_of <- function(package) if (package %in% installed) utils::packageDescription(package)$Version else "not installed"
+  c(list(R = as.character(getRversion())), sapply(unique(ifelse(is.na(known), packages, known)), version_of, simplify = FALSE))
 }
 
 loaded_versions <- function() {

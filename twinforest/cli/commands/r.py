@@ -1,6 +1,7 @@
 """`twinforest r install` and `twinforest r status`."""
 
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any
 
 from twinforest import bridge
@@ -9,7 +10,7 @@ from twinforest.cli.terminal import print_text, to_json
 
 
 def run(arguments: Namespace) -> int:
-    r = chosen_r(arguments)
+    r = replace(chosen_r(arguments), packages=arguments.packages)
     installed = arguments.action == "install" or not r.needs_installing
     status: dict[str, Any] = {
         "source": "installed by twinforest" if r.home is None else "your own",
@@ -24,8 +25,9 @@ def run(arguments: Namespace) -> int:
         for name, version in status["versions"].items():
             print_text(f"{name}: {version}")
     else:
+        wanted = " and ".join([f"grf {r.grf_version}", *r.packages])
         print_text(
-            f"R with grf {r.grf_version} is not installed yet. First use, or `twinforest r install`, "
+            f"R with {wanted} is not installed yet. First use, or `twinforest r install`, "
             f"puts it in {r.r_home.parent.parent}."
         )
     return 0
