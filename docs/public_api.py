@@ -23,6 +23,7 @@ RESULT_CLASSES = (
     "twinforest.reporting.summary.Summary",
     "twinforest.simulated.causal.CausalData",
     "twinforest.simulated.survival.CausalSurvivalData",
+    "twinforest.validation.ports.causes.ScriptDifference",
     "twinforest.validation.pytest_plugin.BaselineFixture",
     "twinforest.validation.reading.Reading",
     "twinforest.validation.sides.Side",

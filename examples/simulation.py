@@ -17,12 +17,12 @@ for _ in range(3):
     w = stream.rbinom(n, 1, 0.3 + 0.4 * (X[:, 1] > 0))
     effect = np.maximum(X[:, 0], 0)
     y = effect * w + X[:, 1] + stream.runif(n, -1, 1) + stream.rexp(n, 2)
-    test = stream.sample(n, 100)
-    train = np.delete(np.arange(n), test)
+    held_out = stream.sample(n, 100)  # R's `test`, less 1.
+    train = np.delete(np.arange(n), held_out)
 
     forest = CausalForest(num_trees=400, seed=stream).fit(X[train], y[train], w[train])
-    found = forest.estimate(X[test])
-    show("error:", np.sqrt(np.mean((found["estimate"] - effect[test]) ** 2)))
+    found = forest.estimate(X[held_out])
+    show("error:", np.sqrt(np.mean((found["estimate"] - effect[held_out]) ** 2)))
     show("standard error:", found["std_error"].mean())
     average = forest.average_treatment_effect("treated")
     show("effect on the treated:", [average.estimate, average.std_error])

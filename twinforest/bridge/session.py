@@ -121,11 +121,16 @@ class Session:
 _sessions: dict[tuple[int, R], Session] = {}
 
 
-def session_for(r: R | None = None) -> Session:
-    """The process's session with this R, or with the one that the environment chooses."""
+def checked_r(r: R | None) -> R:
+    """This R, or the one that the environment chooses."""
     if r is not None and not isinstance(r, R):
         raise ValueError(f"r must be a bridge.R, such as bridge.R(grf_version='2.4.0'), not {r!r}.")
-    r = r or R.from_environment()
+    return r or R.from_environment()
+
+
+def session_for(r: R | None = None) -> Session:
+    """The process's session with this R."""
+    r = checked_r(r)
     return _sessions.setdefault((os.getpid(), r), Session(r))
 
 

@@ -24,6 +24,20 @@ def build_parser() -> argparse.ArgumentParser:
     _add_analysis_options(compare)
     _add_settings_option(compare, "--r-set", "a setting for R's side only, to see what it changes")
 
+    port = _command(commands, "port", "run an R script and its port to Python, and find where they first differ")
+    port.add_argument("r_script", type=Path, metavar="OLD.R")
+    port.add_argument("python_script", type=Path, metavar="NEW.py")
+    pair = "pair an R variable with a Python variable or expression, such as 'rows=rows+1'"
+    port.add_argument("--pair", action="append", type=_pair, default=[], metavar="R=PYTHON", help=pair)
+    port.add_argument("--skip", action="extend", nargs="+", default=[], metavar="NAME", help="R variables to leave out")
+    port.add_argument("--tolerance", type=float, default=1e-9, help="as a share of the values; default: %(default)s")
+    recording = port.add_mutually_exclusive_group()
+    recording.add_argument("--record", type=Path, metavar="FILE", help="keep R's side in this file")
+    recording.add_argument("--recorded", type=Path, metavar="FILE", help="use that file, and do not run R")
+    port.add_argument("--packages", nargs="+", default=[], metavar="NAME", help="R packages to add from conda-forge")
+    port.add_argument("--out", type=Path, metavar="DIR", help="write a page and the results to this folder")
+    _add_r_options(port)
+
     predict = _command(commands, "predict", "score new rows with a saved model")
     predict.add_argument("model", type=Path, metavar="MODEL", help="a model file, its folder, or a grf forest's .rds")
     predict.add_argument("file", type=Path, metavar="FILE")
@@ -121,6 +135,13 @@ def _add_r_options(parser: argparse.ArgumentParser) -> None:
     choice = parser.add_argument_group("R").add_mutually_exclusive_group()
     choice.add_argument("--grf-version", metavar="VERSION", help="install and use this grf")
     choice.add_argument("--r-home", metavar="DIR", help="use your own R; what `R RHOME` prints")
+
+
+def _pair(text: str) -> tuple[str, str]:
+    in_r, equals, in_python = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} must look like tau.hat=effects")
+    return in_r, in_python
 
 
 def _setting(text: str) -> tuple[str, Any]:

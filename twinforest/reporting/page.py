@@ -18,6 +18,8 @@ p { white-space: pre-line; max-width: 52rem }
 div { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 13px }
 th, td { padding: .25rem .5rem; text-align: left; border-bottom: 1px solid #e4e7ec; white-space: nowrap }
+ol { font: 13px/1.5 ui-monospace, monospace; white-space: pre; padding-left: 3.5rem } li::marker { color: #8a92a1 }
+li { min-height: 1.5em } .marked { background: #fcebea; font-weight: bold }
 figure { margin: 1.2rem 0 } img { max-width: 100% } figcaption { color: #596273; font-size: 14px; max-width: 52rem }
 .good, .bad, .open { padding: .6rem 1rem; border-left: 5px solid }
 .good { background: #e9f6ec; border-color: #23863c } .bad { background: #fcebea; border-color: #c4302b }
@@ -45,6 +47,14 @@ class Page:
 
     def table(self, table: pd.DataFrame) -> Self:
         return self._add(f"<div>{table_html(table)}</div>")
+
+    def listing(self, lines: Sequence[str], marked: int | None = None) -> Self:
+        """Numbered lines of code or output. `marked` counts from 1."""
+        items = (
+            f"<li{' class=marked' * (number == marked)}>{html.escape(line)}</li>"
+            for number, line in enumerate(lines, 1)
+        )
+        return self._add(f"<div><ol>{''.join(items)}</ol></div>")
 
     def figure(self, figure: Any, caption: str) -> Self:
         image = io.BytesIO()

@@ -7,6 +7,8 @@ from typing import Any
 _HOMES = {
     "compare": "comparison",
     "Comparison": "comparison",
+    "compare_scripts": "ports.comparison",
+    "ScriptComparison": "ports.comparison",
     "assert_same": "sameness",
     "r_twin": "twins",
     "DESIGNS": "designs",

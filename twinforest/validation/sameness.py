@@ -148,7 +148,7 @@ def find_difference(ours: Any, theirs: Any, tolerance: float = ROUNDING_TOLERANC
 
 
 def _parts(value: Any) -> dict[str, Any]:
-    """A table counts as a dict of its columns, since that is how R's data frames arrive."""
+    """A table counts as a dict of its columns."""
     if not isinstance(value, Mapping | pd.DataFrame | pd.Series):
         raise Mismatch(f"one side is a dict, and the other is of type {type(value).__name__}")
     return {str(name): part for name, part in value.items()}

@@ -31,7 +31,7 @@ class _Record(NamedTuple):
 
 
 def read_delimited(contents: bytes, source: str, encoding: str | None, decimal: str | None) -> Grid:
-    text, is_utf8 = _decode(contents, source, encoding)
+    text, is_utf8 = decode(contents, source, encoding)
     heads = {separator: _first_records(text, separator) for separator in _SEPARATORS}
     separator = max(_SEPARATORS, key=lambda separator: _fit_of(heads[separator]))
     records = heads[separator]
@@ -50,7 +50,7 @@ def read_delimited(contents: bytes, source: str, encoding: str | None, decimal: 
     return Grid(names, columns, read_columns(columns, names, separator, decimal), is_plain_csv=is_plain)
 
 
-def _decode(contents: bytes, source: str, encoding: str | None) -> tuple[bytes, bool]:
+def decode(contents: bytes, source: str, encoding: str | None) -> tuple[bytes, bool]:
     """The text as UTF-8, and whether it was that already."""
     advice = "Name its encoding, as in encoding='cp1250'."
     if encoding is None:

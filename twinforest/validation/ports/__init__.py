@@ -1,0 +1,1 @@
+"""Proving that a Python script gives what an R script gives."""
