@@ -198,6 +198,39 @@ def test_local_linear_prediction_equals_grf(data):
     assert_same_trees(fit_both(name, options, X, *columns, **sample.fit), X_new, 1e-9, **correction)
 
 
+@fewer
+@given(st.data())
+def test_local_linear_splits_equal_grf_where_every_node_has_its_own_regression(data):
+    sample, rng, options = draw_case(data, "LocalLinearForest", missing=False, weights=False)
+    options |= {
+        "enable_ll_split": True,
+        "ll_split_cutoff": 0,
+        "ll_split_variables": rng.permutation(sample.p)[: data.draw(st.integers(1, 14))].tolist(),
+        "ll_split_lambda": data.draw(st.sampled_from([0.1, 0.001, 3])),
+        "ll_split_weight_penalty": data.draw(st.booleans()),
+    }
+    fits = fit_both("LocalLinearForest", options, sample.X, sample.signal + rng.normal(size=sample.n), **sample.fit)
+    assert assert_same(fits, lambda fit: fit.split_frequencies(12))
+    assert assert_same(fits, lambda fit: fit.get_forest_weights(sample.X_new).toarray(), 1e-12)
+
+
+@pytest.mark.parametrize("num_columns", [2, 3, 5, 10])
+def test_local_linear_splits_equal_grf_where_small_nodes_share_one_regression(num_columns):
+    data = experiment(n=300, p=num_columns)
+    settings = {"enable_ll_split": True, "num_trees": 100, "seed": 1, "match_r": True}
+    fits = fit_both("LocalLinearForest", settings, data.X, data.y)
+    assert assert_same(fits, lambda fit: fit.split_frequencies(12))
+    assert assert_same(fits, lambda fit: fit.predict(), 1e-9)
+
+
+def test_local_linear_splits_bear_collinear_columns_without_a_ridge(data):
+    forest = twinforest.LocalLinearForest(enable_ll_split=True, ll_split_lambda=0, num_trees=100, seed=1)
+    y = 10 * data.X[:, 0] + np.abs(data.X[:, 2])
+    for cutoff in (0, 400):
+        forest.set_params(ll_split_cutoff=cutoff).fit(np.c_[data.X, data.X[:, 0], np.zeros(400)], y)
+        assert forest.variable_importance().idxmax() == "x2"
+
+
 def test_the_local_linear_forests_defaults_equal_grf(data):
     report = validation.compare(twinforest.LocalLinearForest(num_trees=100, seed=1), data.X, data.y)
     assert (report.agrees, report.not_compared) == (True, {})
@@ -208,7 +241,6 @@ def test_where_grfs_bits_depend_on_the_processor_we_agree_within_seed_noise():
     times, events = np.exp(data.y / 3), data.rng.random(200) < 0.8
     for estimator, columns in [
         (twinforest.CausalSurvivalForest(horizon=2, stabilize_splits=False), (times, data.w, events)),
-        (twinforest.LocalLinearForest(enable_ll_split=True, ll_split_variables=[0, 1], match_r=True), (data.y,)),
         (twinforest.LMForest(), (data.y, data.rng.normal(size=(200, 6)))),
     ]:
         estimator.set_params(num_trees=100, seed=1)

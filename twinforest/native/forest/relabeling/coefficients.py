@@ -5,13 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.forest.matrices import IN_FOURS, IN_SIXTEENS, IN_TURN, IN_TWOS, invert, ordered_sum
+from twinforest.native.forest.matrices import (
+    IN_FOURS,
+    IN_SIXTEENS,
+    IN_TURN,
+    IN_TWOS,
+    SMALL_PRODUCT,
+    invert,
+    ordered_sum,
+)
 from twinforest.native.forest.splitting import vector
 from twinforest.native.forest.splitting.vector import FIRST_LABEL, REGRESSOR_COLUMNS
 from twinforest.native.forest.statistics import WEIGHT, new_statistics, relabel, sum_statistics
 from twinforest.native.jit.compiler import helper, implements, inlined
 
-_SMALL_PRODUCT = 20
 _LONG_PRODUCT = 128
 
 
@@ -112,7 +119,7 @@ def _combine(factors: Array, rows: Array, combined: Array) -> None:
 def _find_pulls(relabeling: MultiCausalRelabeling, statistics: Array) -> bool:
     """The inverse scatter of the regressors, times each row's regressors."""
     size, w = len(statistics), relabeling.centred_w
-    order = IN_FOURS if len(w) == 1 or size + 2 * len(w) < _SMALL_PRODUCT else IN_TURN
+    order = IN_FOURS if len(w) == 1 or size + 2 * len(w) < SMALL_PRODUCT else IN_TURN
     for row in range(len(w)):
         for column in range(len(w)):
             relabeling.scatter[row, column] = _weighted_product(w[row], statistics, w[column], relabeling.terms, order)
@@ -127,7 +134,7 @@ def _find_pulls(relabeling: MultiCausalRelabeling, statistics: Array) -> bool:
 def _subtract_fit(relabeling: MultiCausalRelabeling, statistics: Array, y: Array) -> None:
     size, num_regressors, num_outcomes = len(y), len(relabeling.centred_w), len(relabeling.centred_y)
     order = IN_TURN
-    if num_outcomes > 1 and num_regressors == 1 and size + 1 + num_outcomes >= _SMALL_PRODUCT:
+    if num_outcomes > 1 and num_regressors == 1 and size + 1 + num_outcomes >= SMALL_PRODUCT:
         order = IN_TWOS
     elif num_outcomes == 1 and num_regressors > 1 and size >= _LONG_PRODUCT:
         order = IN_SIXTEENS

@@ -4,10 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
 from twinforest.core.departures import Departure
 from twinforest.core.forest import tasks
 from twinforest.core.forest.engine import ForestSpec
+from twinforest.core.machine import one_blas_thread
 from twinforest.core.typing import Array
 from twinforest.native.forest.grown import GrownForest
 from twinforest.native.forest.relabeling.ridge import ridge_relabeling, ridge_statistics
@@ -44,7 +46,18 @@ def _ridge_relabeling(spec: ForestSpec[tasks.LocalLinear]) -> tuple[Any, Array]:
     # grf reads its column numbers, which count from 1, as if they counted from 0.
     design = np.ascontiguousarray(everything[:, [0, *(columns + 1 + spec.match_r), -1]])
     terms = everything[:, :-1] if spec.match_r else design[:, :-1]
-    gram = np.einsum("ij,ik->jk", terms, terms) + task.ll_split_lambda * np.diag(np.arange(terms.shape[1]) > 0)
-    coefficients = np.linalg.lstsq(gram, np.einsum("ij,i->j", terms, y))[0][: 1 + len(columns)]
+    coefficients = _global_coefficients(terms, y, task.ll_split_lambda)[: 1 + len(columns)]
+    fitted = np.cumsum(design[:, :-1] * coefficients, axis=1)[:, -1]  # Unlike `sum`, this adds from left to right.
     relabeling = ridge_relabeling(design, task.ll_split_lambda, task.ll_split_weight_penalty, task.ll_split_cutoff)
-    return relabeling, ridge_statistics(np.einsum("ij,j->i", design[:, :-1], coefficients) - y)
+    return relabeling, ridge_statistics(fitted - y)
+
+
+def _global_coefficients(terms: Array, y: Array, ridge: float) -> Array:
+    """By the calls that R makes to its linear algebra library, which give its bits where the two libraries agree."""
+    count, transposed = terms.shape[1], np.asfortranarray(terms.T)
+    with one_blas_thread():
+        gram = blas.dgemm(1.0, transposed, terms) + ridge * np.diag(np.arange(count) > 0)
+        factors, _, inverse, _ = lapack.dgesv(gram, np.eye(count))
+        if not lapack.dgecon(factors, np.linalg.norm(gram, 1))[0] >= np.finfo(np.float64).eps:
+            return np.linalg.lstsq(gram, transposed @ y)[0]  # R stops here, as with collinear columns and no ridge.
+        return blas.dgemv(1.0, blas.dgemm(1.0, inverse, transposed), y)
