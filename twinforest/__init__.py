@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from twinforest.estimators.quantile_forest import QuantileForest
     from twinforest.estimators.ranking import rank_average_treatment_effect
     from twinforest.estimators.regression_forest import RegressionForest
+    from twinforest.estimators.shared.legacy_seeds import find_legacy_seed_threads
     from twinforest.estimators.shared.merging import merge_forests
     from twinforest.estimators.shared.saved_in_r import read_rds
     from twinforest.estimators.survival_forest import SurvivalForest
@@ -63,6 +64,7 @@ _HOMES = {
     "read_table": "storage.data.reading",
     "load": "loading",
     "merge_forests": "estimators.shared.merging",
+    "find_legacy_seed_threads": "estimators.shared.legacy_seeds",
     "Chi": "core.bart.options",
     "AverageEffect": "core.results",
     "Estimates": "core.results",

@@ -63,6 +63,7 @@ def forest_options(draw, sample, kind=None):
         "compute_oob_predictions": draw(st.booleans()),
         "num_threads": draw(st.integers(1, 3)),
         "seed": draw(st.one_of(st.integers(0, 2**32 - 1), st.just(2**32 - 3))),
+        "legacy_seed_threads": draw(st.sampled_from([None, None, None, 1, 7])),
         "match_r": True,
     }
     return {name: value for name, value in options.items() if kind is None or name in offered}

@@ -51,13 +51,15 @@ def test_a_long_fit_shows_progress_on_a_terminal_and_stops_at_ctrl_c(estimator, 
         os.close(screen)
 
 
-def test_a_cluster_grows_the_same_forest(data):
-    expected = CausalForest(num_trees=300, seed=1).fit(data.X, data.y, data.w)
+@pytest.mark.parametrize("legacy_seed_threads", [None, 7])
+def test_a_cluster_grows_the_same_forest(data, legacy_seed_threads):
+    settings = {"num_trees": 300, "seed": 1, "legacy_seed_threads": legacy_seed_threads}
+    expected = CausalForest(**settings).fit(data.X, data.y, data.w)
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
         Client(cluster) as client,
     ):
-        forest = CausalForest(num_trees=300, seed=1).fit(data.X, data.y, data.w, client=client)
+        forest = CausalForest(**settings).fit(data.X, data.y, data.w, client=client)
         assert min(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
         with pytest.raises(ValueError, match="cannot use a cluster"):
             bridge.CausalForest().fit(data.X, data.y, data.w, client=client)

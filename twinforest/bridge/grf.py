@@ -58,10 +58,15 @@ def _fit_arguments(spec: ForestSpec[ForestTask], num_threads: int) -> dict[str, 
     if "target" in settings:
         settings["target"] = settings["target"].replace("_", ".")
     data = {name.capitalize(): values for name, values in spec.task.columns.items()}
-    given = {name: value for name, value in settings.items() if name in spec.given}
+    given = {name: value for name, value in settings.items() if name in spec.given - {"legacy_seed_threads"}}
     # A model must be the same when it is fitted again, and a worker of a study must keep to its share of the cores.
-    given |= {"seed": options.seed, "num_threads": num_threads}
+    given |= {"seed": options.seed, "num_threads": options.legacy_seed_threads or num_threads}
     return in_r_terms({"X": sample.X, **data, "sample_weights": sample.weights, "clusters": sample.clusters, **given})
+
+
+def _seeding(spec: ForestSpec[ForestTask]) -> dict[str, bool]:
+    """For the R functions that grow trees. Those behind the scores take the number of threads from the fit."""
+    return {"legacy_seed": spec.options.legacy_seed_threads is not None}
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,11 @@ class Grf:
         model = self.saved or RModel.fit(
             self.r,
             "forest_fit",
-            {"maker": spec.task.grf_function, "arguments": _fit_arguments(spec, resources.num_threads)},
+            {
+                "maker": spec.task.grf_function,
+                "arguments": _fit_arguments(spec, resources.num_threads),
+                **_seeding(spec),
+            },
         )
         found = model.call("forest_extras")
         tuning, num_trees = found.pop("tuning", None), spec.options.for_nuisance().num_trees
@@ -183,7 +192,7 @@ class GrfForest:
         return spread
 
     def _score_arguments(self, request: ScoreRequest) -> dict[str, Any]:
-        return _given(
+        return _seeding(self.spec) | _given(
             scores.get_scores,
             subset=request.rows + 1,
             num_trees_for_weights=request.num_trees_for_weights,

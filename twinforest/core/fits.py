@@ -13,6 +13,7 @@ from twinforest.core.data import Sample
 from twinforest.core.departures import Departure
 from twinforest.core.engines import FittedNeighbours
 from twinforest.core.forest.engine import FittedForest
+from twinforest.core.forest.seeding import Seeding
 from twinforest.core.results import Average
 from twinforest.core.streams import RStream
 from twinforest.core.typing import Array, Vector
@@ -35,14 +36,14 @@ class Fit:
 class ForestFit(Fit):
     seed: int
     forest: FittedForest
-    seed_spans: list[tuple[int, int]]
-    """The first seed and the number of groups of each forest that was merged into this one, or of this one alone."""
+    seedings: list[Seeding]
+    """That of each forest that was merged into this one, or of this one alone."""
     levels: list[Any] = field(default_factory=list)
     """The user's names for the classes, the arms or the outcomes."""
 
     @property
     def num_trees(self) -> int:
-        return sum(groups for _, groups in self.seed_spans) * self.forest.spec.options.ci_group_size
+        return sum(each.num_groups for each in self.seedings) * self.forest.spec.options.ci_group_size
 
     @property
     def w(self) -> Array:

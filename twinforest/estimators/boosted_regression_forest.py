@@ -78,6 +78,7 @@ class BoostedRegressionForest(RegressorMixin, Estimator[ForestFit]):
     tune_num_draws: int = 1000
     num_threads: int | None = None
     seed: Any = None
+    legacy_seed_threads: int | None = None
     match_r: bool = False
 
     tuning_output_: TuningOutput | None = field(init=False)

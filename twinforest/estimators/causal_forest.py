@@ -57,6 +57,7 @@ class CausalForest(forest.Forest):
     compute_oob_predictions: bool = True
     num_threads: int | None = None
     seed: Any = None
+    legacy_seed_threads: int | None = None
     match_r: bool = False
 
     y_hat_: Array = field(init=False)

@@ -70,6 +70,7 @@ class CausalSurvivalForest(forest.Forest):
     compute_oob_predictions: bool = True
     num_threads: int | None = None
     seed: Any = None
+    legacy_seed_threads: int | None = None
     match_r: bool = False
 
     y_hat_: Array = field(init=False)

@@ -70,6 +70,7 @@ class LocalLinearForest(RegressorMixin, forest.Forest):
     tune_num_draws: int = 1000
     num_threads: int | None = None
     seed: Any = None
+    legacy_seed_threads: int | None = None
     match_r: bool = False
 
     @documented

@@ -49,6 +49,7 @@ class MultiRegressionForest(RegressorMixin, forest.Forest):
     compute_oob_predictions: bool = True
     num_threads: int | None = None
     seed: Any = None
+    legacy_seed_threads: int | None = None
     match_r: bool = False
 
     outcomes_: list[str] = field(init=False)

@@ -48,6 +48,7 @@ class ProbabilityForest(forest.Forest):
     compute_oob_predictions: bool = True
     num_threads: int | None = None
     seed: Any = None
+    legacy_seed_threads: int | None = None
     match_r: bool = False
 
     classes_: list[Any] = field(init=False)

@@ -53,6 +53,7 @@ class QuantileForest(forest.Forest):
     compute_oob_predictions: bool = False
     num_threads: int | None = None
     seed: Any = None
+    legacy_seed_threads: int | None = None
     match_r: bool = False
 
     @documented

@@ -45,6 +45,7 @@ class RegressionForest(RegressorMixin, forest.Forest):
     compute_oob_predictions: bool = True
     num_threads: int | None = None
     seed: Any = None
+    legacy_seed_threads: int | None = None
     match_r: bool = False
 
     @documented

@@ -70,6 +70,7 @@ class SurvivalForest(forest.Forest):
     compute_oob_predictions: bool = True
     num_threads: int | None = None
     seed: Any = None
+    legacy_seed_threads: int | None = None
     match_r: bool = False
 
     failure_times_: Array = field(init=False)

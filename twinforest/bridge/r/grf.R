@@ -1,9 +1,16 @@
 # Fitting grf's forests, and questions to a fit. Row and column numbers arrive counted from 1.
 
-forest_fit <- function(maker, arguments) {
+# The option holds only while `work` is evaluated, even if that fails.
+with_seeds <- function(legacy_seed, work) {
+  before <- options(grf.legacy.seed = legacy_seed)
+  on.exit(options(before))
+  work
+}
+
+forest_fit <- function(maker, arguments, legacy_seed = FALSE) {
   if (maker == "probability_forest") arguments$Y <- factor(arguments$Y)
   if (maker == "multi_arm_causal_forest") arguments$W <- factor(arguments$W)
-  invoke(paste0("grf::", maker), arguments)
+  with_seeds(legacy_seed, invoke(paste0("grf::", maker), arguments))
 }
 
 merge_models <- function(parts) grf::merge_forests(unname(mget(parts, envir = models)))
@@ -62,19 +69,19 @@ forest_tree <- function(model, index) {
 
 forest_leaf_nodes <- function(model, index, X) grf::get_leaf_node(grf::get_tree(model, index), X)
 
-forest_scores <- function(model, ...) {
-  scores <- grf::get_scores(model, ...)
+forest_scores <- function(model, legacy_seed, ...) {
+  scores <- with_seeds(legacy_seed, grf::get_scores(model, ...))
   if (length(dim(scores)) > 2) matrix(scores, nrow(scores)) else scores
 }
 
-forest_average <- function(model, ...) {
-  found <- grf::average_treatment_effect(model, ...)
+forest_average <- function(model, legacy_seed, ...) {
+  found <- with_seeds(legacy_seed, grf::average_treatment_effect(model, ...))
   rbind(found[["estimate"]], found[["std.err"]])
 }
 
-forest_projection <- function(model, A, ...) {
+forest_projection <- function(model, A, legacy_seed, ...) {
   if (!is.null(A)) colnames(A) <- paste0("A", seq_len(ncol(A)))
-  found <- grf::best_linear_projection(model, A, ...)
+  found <- with_seeds(legacy_seed, grf::best_linear_projection(model, A, ...))
   list(table = matrix(found, ncol = 4), kept = as.double(sub("A", "", rownames(found)[-1])))
 }
 
@@ -88,6 +95,8 @@ ranking_by <- function(method, start, ...) {
   list(estimate = with_curve("estimate"), std.err = with_curve("std.err"), stream = stream_state())
 }
 
-forest_ranking <- function(model, start, ...) ranking_by(grf::rank_average_treatment_effect, start, forest = model, ...)
+forest_ranking <- function(model, start, legacy_seed, ...) {
+  with_seeds(legacy_seed, ranking_by(grf::rank_average_treatment_effect, start, forest = model, ...))
+}
 
 scores_ranking <- function(start, ...) ranking_by(grf::rank_average_treatment_effect.fit, start, ...)

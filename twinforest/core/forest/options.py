@@ -8,8 +8,12 @@ import numpy as np
 
 from twinforest.core import settings
 from twinforest.core.data import Sample
+from twinforest.core.forest.seeding import Seeding
 from twinforest.core.messages import counted
 from twinforest.core.typing import Array
+
+# The bridge has R start this many threads.
+_MOST_LEGACY_THREADS = 4096
 
 
 def default_mtry(num_columns: int) -> int:
@@ -23,6 +27,7 @@ class ForestOptions:
     num_trees: int
     mtry: int
     seed: int
+    legacy_seed_threads: int | None = None
     equalize_cluster_weights: bool = False
     sample_fraction: float = 0.5
     min_node_size: int = 5
@@ -40,6 +45,10 @@ class ForestOptions:
     @property
     def trees_grown(self) -> int:
         return self.num_groups * self.ci_group_size
+
+    @property
+    def seeding(self) -> Seeding:
+        return Seeding(self.seed, self.num_groups, self.legacy_seed_threads)
 
     def units_per_tree(self, num_units: int) -> int:
         """A unit is what trees draw: a cluster, or else a row."""
@@ -73,10 +82,15 @@ def check_options(given: dict[str, Any], sample: Sample) -> ForestOptions:
         alpha=settings.number_in("alpha", given["alpha"], 0, 0.5, "[]"),
         imbalance_penalty=settings.number_in("imbalance_penalty", given.get("imbalance_penalty", 0), 0, math.inf, "[)"),
         ci_group_size=settings.whole_number("ci_group_size", given.get("ci_group_size", 1)),
+        legacy_seed_threads=check_legacy_seed_threads(given["legacy_seed_threads"]),
         seed=settings.forest_seed(given["seed"]),
     )
     _check_combinations(options, sample)
     return options
+
+
+def check_legacy_seed_threads(count: Any) -> int | None:
+    return None if count is None else settings.whole_number("legacy_seed_threads", count, most=_MOST_LEGACY_THREADS)
 
 
 def _check_combinations(options: ForestOptions, sample: Sample) -> None:

@@ -30,6 +30,9 @@ subset : mask, positions or index of labels
     The rows of the fit to use. Positions count from 0.
 seed : int or RRandom
     A number is R's `seed`, and `RRandom(1)` stands for a fit after `set.seed(1)`. By default a fresh seed is drawn.
+legacy_seed_threads : int
+    Grow the trees that grf grew before version 2.4.0 on this many threads, as it still does under
+    `options(grf.legacy.seed = TRUE)`. `find_legacy_seed_threads` finds the count from a known result.
 match_r : bool
     Give R's numbers even where they are wrong, by switching off all departures.
 r : bridge.R

@@ -54,7 +54,7 @@ def grow(
         treated=treated,
         labels=labels,
         forest=forest,
-        seed_spans=[(options.seed, options.num_groups)],
+        seedings=[options.seeding],
         levels=list(levels),
     )
 

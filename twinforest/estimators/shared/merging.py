@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from twinforest.core.fits import ForestFit
+from twinforest.core.forest.seeding import NUM_SEEDS, Seeding
 from twinforest.core.forest.tasks import NUISANCES
 from twinforest.estimators.shared.docstrings import documented
 from twinforest.estimators.shared.forest import Forest
 
 SomeForest = TypeVar("SomeForest", bound=Forest)
-_SEEDS = 2**32
 
 
 @documented
@@ -45,12 +45,12 @@ def merge_forests(forests: Sequence[SomeForest]) -> SomeForest:
     first, *others = fits = [forest._fitted for forest in forests]
     if len({(fit.forest.spec.options.ci_group_size, fit.sample.X.shape) for fit in fits}) > 1:
         raise ValueError("Forests can be merged only if they have the same ci_group_size and the same shape of X.")
-    seed_spans = [span for fit in fits for span in fit.seed_spans]
+    seedings = [seeding for fit in fits for seeding in fit.seedings]
     if not first.match_r:
         _refuse_different_data(fits)
-        _refuse_shared_trees(seed_spans)
+        _refuse_shared_trees(seedings)
     joined = first.forest.merged_with([fit.forest for fit in others], forests[0]._threads)
-    merged = copy.copy(forests[0])._keep(replace(first, forest=joined, seed_spans=seed_spans))
+    merged = copy.copy(forests[0])._keep(replace(first, forest=joined, seedings=seedings))
     return merged.set_params(num_trees=merged._fitted.num_trees)
 
 
@@ -69,10 +69,10 @@ def _refuse_different_data(fits: list[ForestFit]) -> None:
                 )
 
 
-def _refuse_shared_trees(seeds: list[tuple[int, int]]) -> None:
-    for (seed, groups), (other, _) in itertools.permutations(seeds, 2):
-        if (other - seed) % _SEEDS < groups:
+def _refuse_shared_trees(seedings: list[Seeding]) -> None:
+    for first, second in itertools.permutations(seedings, 2):
+        if (second.seed - first.seed) % NUM_SEEDS < first.num_groups and first.shares_trees_with(second):
             raise ValueError(
-                f"The forests with seeds {seed} and {other} share trees, since the first uses every seed up to "
-                f"{seed + groups - 1}. Give them seeds that lie further apart."
+                f"The forests with seeds {first.seed} and {second.seed} share trees, since the first uses seeds up to "
+                f"{first.seed + first.batch_starts()[-1]}. Give them seeds that lie further apart."
             )

@@ -47,13 +47,16 @@ _SETTINGS = {
 
 
 @documented
-def read_rds(path: str | os.PathLike[str]) -> Any:
+def read_rds(path: str | os.PathLike[str], *, legacy_seed_threads: int | None = None) -> Any:
     """Open a grf forest that R's `saveRDS` wrote. This needs no R.
 
     Parameters
     ----------
     path : str or path
         The file, which must hold the forest alone.
+    legacy_seed_threads : int
+        R's number of threads, if the forest has the seeds of grf before 2.4.0. The file does not say so. It matters
+        only to the scores of an instrumental forest or of a continuous treatment, for which new trees are grown.
 
     Returns
     -------
@@ -73,7 +76,8 @@ def read_rds(path: str | os.PathLike[str]) -> Any:
 
     try:
         kind, steps = read_saved_trees(path, CLASS_NAMES)
-        return rebuild(getattr(twinforest, CLASS_NAMES[kind])(), steps[0].fields, NativeForests(steps), len(steps))
+        forest = getattr(twinforest, CLASS_NAMES[kind])(legacy_seed_threads=legacy_seed_threads)
+        return rebuild(forest, steps[0].fields, NativeForests(steps), len(steps))
     except (KeyError, IndexError, TypeError) as error:
         raise ValueError(
             f"The forest in {path} lacks a part, so it was stripped or is from before grf 1.2 ({error!r})."

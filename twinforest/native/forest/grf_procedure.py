@@ -36,11 +36,9 @@ def new_grf_procedure(sampling: SamplingPlan, ranks: Array, contributions: Array
 
 
 @implements(draw_rows, GrfProcedure)
-def _draw_rows(
-    procedure: GrfProcedure, generator: Array, first_seed: int, trees: Trees, tree: int
-) -> tuple[Array, Array]:
+def _draw_rows(procedure: GrfProcedure, generator: Array, seeds: Array, trees: Trees, tree: int) -> tuple[Array, Array]:
     group, place_in_group = divmod(tree, procedure.sampling.trees_per_group)
-    seed, rows = (first_seed + group) & 0xFFFFFFFF, procedure.subsample.rows
+    seed, rows = seeds[group], procedure.subsample.rows
     if place_in_group == 0:
         seed_generator(generator, seed)
         draw_group_units(generator, procedure.subsample)

@@ -131,10 +131,13 @@ class Scorer:
         return (z[request.rows] - z_hat) / (z_hat * (1 - z_hat)) / compliance
 
     def _auxiliary(self, description: str, request: ScoreRequest, ci_group_size: int) -> tuple[Training, ForestOptions]:
-        """Apart from the seed, grf gives the forests behind its scores the default settings, and not the fit's."""
+        """Apart from the seeds, grf gives the forests behind its scores the default settings, and not the fit's."""
         spec, resources = self.spec, Resources(self.num_threads)
-        mtry, seed = default_mtry(spec.sample.X.shape[1]), spec.options.seed
         options = ForestOptions(
-            num_trees=request.num_trees_for_weights, mtry=mtry, seed=seed, ci_group_size=ci_group_size
+            num_trees=request.num_trees_for_weights,
+            mtry=default_mtry(spec.sample.X.shape[1]),
+            seed=spec.options.seed,
+            legacy_seed_threads=spec.options.legacy_seed_threads,
+            ci_group_size=ci_group_size,
         )
         return Training(spec.sample, self.forest.covariates, spec.match_r, resources, description), options

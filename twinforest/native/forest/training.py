@@ -24,8 +24,8 @@ _TASKS_PER_REMOTE_TASK = 20
 
 
 @strategy
-def draw_rows(procedure: Any, generator: Array, first_seed: int, trees: Trees, tree: int) -> tuple[Array, Array]:
-    """Seed the generator if need be, and mark the tree's rows in `trees.in_bag`.
+def draw_rows(procedure: Any, generator: Array, seeds: Array, trees: Trees, tree: int) -> tuple[Array, Array]:
+    """Seed the generator if the tree begins a group, and mark the tree's rows in `trees.in_bag`.
 
     Return the rows that it grows on, and those that fill its leaves.
     """
@@ -47,8 +47,8 @@ class TrainingJob:
     rule: Any
     new_procedure: Callable[[], Any]
     """Makes, for each thread, the NamedTuple that implements `draw_rows` and `finish_tree`. It must be picklable."""
-    seed: int
-    num_groups: int
+    seeds: Array
+    """One for each group."""
     trees_per_group: int
     num_rows: int
     most_growing_rows: int
@@ -62,10 +62,10 @@ def grow_trees(job: TrainingJob, resources: Resources, description: str) -> Tree
     task_size = int(_WORK_PER_TASK // (job.most_growing_rows * (num_candidates + 5) * job.trees_per_group))
     if resources.client is not None:
         largest = _TASKS_PER_REMOTE_TASK * task_size
-        return join_trees(run_on_cluster(resources.client, _grow_remotely, job, job.num_groups, largest, description))
+        return join_trees(run_on_cluster(resources.client, _grow_remotely, job, len(job.seeds), largest, description))
     grow = _grower(job)
     grow(range(0))  # This compiles the kernel on this thread, where Ctrl-C can interrupt the compiler.
-    tasks = split_evenly(job.num_groups, task_size, resources.num_threads)
+    tasks = split_evenly(len(job.seeds), task_size, resources.num_threads)
     return join_trees(run_tasks(grow, tasks, resources.num_threads, description))
 
 
@@ -78,7 +78,7 @@ def _grower(job: TrainingJob) -> Callable[[range], Trees]:
 
     def grow(groups: range) -> Trees:
         trees = _room_for_trees(job, len(groups) * job.trees_per_group)
-        _grow_groups(job.growth, job.seed + groups.start, trees, *own_parts())
+        _grow_groups(job.growth, job.seeds[groups.start : groups.stop], trees, *own_parts())
         used = trees.starts[-1]
         splits, leaves, cuts = trees.splits[:used], trees.leaves[: used + trees.num_trees], trees.cuts[:used]
         return trees._replace(splits=splits.copy(), leaves=leaves.copy(), cuts=cuts.copy())
@@ -106,7 +106,7 @@ def _room_for_trees(job: TrainingJob, num_trees: int) -> Trees:
 @kernel
 def _grow_groups(
     growth: Growth,
-    first_seed: int,
+    seeds: Array,
     trees: Trees,
     procedure: Any,
     relabeling: Any,
@@ -115,7 +115,7 @@ def _grow_groups(
     workspace: GrowerWorkspace,
 ) -> None:
     for tree in range(len(trees.in_bag)):
-        growing, estimating = draw_rows(procedure, generator, first_seed, trees, tree)
+        growing, estimating = draw_rows(procedure, generator, seeds, trees, tree)
         start = trees.starts[tree]
         grown = grow_splits(generator, growth, relabeling, rule, growing, workspace, trees.splits[start:])
         trees.starts[tree + 1] = start + finish_tree(procedure, workspace, growing, estimating, trees, tree, grown)

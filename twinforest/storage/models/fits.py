@@ -17,7 +17,8 @@ from twinforest.core.data import Sample
 from twinforest.core.departures import Departure
 from twinforest.core.forest import tasks
 from twinforest.core.forest.engine import ForestSpec
-from twinforest.core.forest.options import ForestOptions, check_options, check_sample_size
+from twinforest.core.forest.options import ForestOptions, check_legacy_seed_threads, check_options, check_sample_size
+from twinforest.core.forest.seeding import Seeding
 from twinforest.core.forest.tuning import TuningOutput
 from twinforest.core.results import Average
 from twinforest.core.streams import RStream
@@ -107,6 +108,11 @@ def _check_options(options: ForestOptions, context: Context) -> None:
     check_sample_size(options, sample, needs_out_of_bag=False)
 
 
+def _check_seeding(seeding: Seeding, context: Context) -> None:
+    require(seeding.num_groups > 0, "a forest has no trees")
+    check_legacy_seed_threads(seeding.legacy_seed_threads)
+
+
 def _check_tuning(output: TuningOutput, context: Context) -> None:
     tables = [table for table in (output.grid, output.trials) if table is not None]
     require(all((table.dtypes == np.float64).all() for table in tables), "its tables do not hold numbers")
@@ -143,7 +149,7 @@ def _check_forest_fit(fit: fits.ForestFit, context: Context) -> None:
     require(num_labels == num_outputs(task, num_levels), "the labels do not fit the predictions")
     if (grid := _grid_of(task)) is not None:
         require(np.array_equal(np.asarray(fit.labels), grid), "the labels do not fit the predictions")
-    require(all(len(span) == 2 and span[1] > 0 for span in fit.seed_spans) and fit.seed_spans, "the seeds are missing")
+    require(fit.seedings, "the seeds are missing")
     shapes = {f"{name}_hat": np.shape(values) for name in "ywz" if (values := task.columns.get(name)) is not None}
     if isinstance(task, tasks.Probability | tasks.MultiArm):
         codes = task.w if isinstance(task, tasks.MultiArm) else task.y
@@ -247,6 +253,7 @@ FOREST_OPTIONS = Record(
     num_trees=WHOLE,
     mtry=WHOLE,
     seed=WHOLE,
+    legacy_seed_threads=Maybe(WHOLE),
     equalize_cluster_weights=FLAG,
     sample_fraction=REAL,
     min_node_size=WHOLE,
@@ -257,6 +264,7 @@ FOREST_OPTIONS = Record(
     imbalance_penalty=REAL,
     ci_group_size=WHOLE,
 )
+_SEEDING = Record(Seeding, _check_seeding, seed=WHOLE, num_groups=WHOLE, legacy_seed_threads=Maybe(WHOLE))
 _TABLE = Maybe(Value(pd.DataFrame))
 TUNING = Maybe(
     Record(TuningOutput, _check_tuning, status=TEXT, params=Value(dict), error=REAL, grid=_TABLE, trials=_TABLE)
@@ -279,9 +287,9 @@ def _forest_fit(task: str) -> Record:
         require(type(fit.forest.spec.task) is _TASKS[task].kind, "the forest is of another kind than the estimator")
         _check_forest_fit(fit, context)
 
-    spans, levels = Each(Each(WHOLE), list), Each(ANY, list)
+    seedings, levels = Each(_SEEDING, list), Each(ANY, list)
     return fit_record(
-        fits.ForestFit, check=check, seed=WHOLE, levels=levels, seed_spans=spans, forest=ByEngine("forest")
+        fits.ForestFit, check=check, seed=WHOLE, levels=levels, seedings=seedings, forest=ByEngine("forest")
     )
 
 

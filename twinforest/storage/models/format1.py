@@ -40,7 +40,9 @@ _ESTIMATORS = {
     "PartiallyLinear": "partially_linear",
     "RFunction": "r_function",
 }
+_TODAYS_SEEDS: Fields = {"legacy_seed_threads": None}
 _ADDED_SETTINGS: dict[str, Fields] = {
+    **dict.fromkeys(_FORESTS, _TODAYS_SEEDS),
     "DoubleSampleForest": {"match_r": False},
     "PropensityForest": {"match_r": False},
     "CausalKNN": {"match_r": False, "num_threads": None},
@@ -151,13 +153,14 @@ def _forest(task_name: str, in_r: bool, old: Fields) -> Fields:
     if (tuning := old["tuning_output_"]) is not None:
         for table in (name for name in ("grid", "trials") if tuning[name] is not None):
             require(tuning[table].equals(model["tuning"][table]), "two copies of the tuning differ")
-    spec = {"task": {task_name: task}, "options": old["_options"]}
+    spec = {"task": {task_name: task}, "options": old["_options"] | _TODAYS_SEEDS}
     if in_r:
         forest = {"spec": spec, **_only(model, "model nuisances tuning"), "step_errors": old.get("errors_")}
     else:
         forest = {"spec": spec, "trained": _trained(model, task, old["_sample"]["X"])}
     levels = old.get("classes_") or old.get("arms_") or old.get("outcomes_") or []
-    return {"forest": forest, "seed_spans": old["_seeds"], "levels": levels}
+    seedings = [{"seed": seed, "num_groups": count, **_TODAYS_SEEDS} for seed, count in old["_seeds"]]
+    return {"forest": forest, "seedings": seedings, "levels": levels}
 
 
 def _trained(model: Fields, task: Fields, X: Array) -> Fields:
@@ -183,7 +186,8 @@ def _trained(model: Fields, task: Fields, X: Array) -> Fields:
 
 def _grown(old: Fields) -> Fields:
     return {
-        **_only(old, "options least_spread departures tuning stored_members"),
+        **_only(old, "least_spread departures tuning stored_members"),
+        "options": old["options"] | _TODAYS_SEEDS,
         "trees": {**old["trees"], "cuts": np.empty(0)},
         "prediction": old["summary"],
         "estimate_scaling": old["estimate_units"],

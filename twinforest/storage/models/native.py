@@ -83,7 +83,7 @@ def _check_native_forest(fit: NativeForest, context: Context) -> None:
                 forest.prediction.estimates(forest.trees.leaves[:1]).size == wanted, "its leaves do not fit the task"
             )
         require(np.size(forest.estimate_scaling.offset) in (1, wanted), "its scaling does not fit the task")
-    num_groups = sum(span[-1] for span in context.earlier["seed_spans"])
+    num_groups = sum(seeding.num_groups for seeding in context.earlier["seedings"])
     require(
         trained.forest.trees.num_trees == num_groups * fit.spec.options.ci_group_size, "the trees do not fit the seeds"
     )

@@ -21,6 +21,7 @@ from twinforest.native.forest.prediction.variance import LEAST_SPREAD
 from twinforest.native.forest.ranks import RankedCovariates
 from twinforest.native.forest.sampling import plan_sampling
 from twinforest.native.forest.scaling import Scaling
+from twinforest.native.forest.seeds import group_seeds
 from twinforest.native.forest.training import TrainingJob, grow_trees
 from twinforest.native.forest.tree import SPLIT_FIELDS
 from twinforest.native.forest.trees import Trees
@@ -103,8 +104,7 @@ class Training:
             trainer.relabeling,
             trainer.rule,
             functools.partial(new_grf_procedure, sampling, ranks, contributions, options.honesty_prune_leaves),
-            seed=options.seed,
-            num_groups=options.num_groups,
+            seeds=group_seeds(options.seeding),
             trees_per_group=options.ci_group_size,
             num_rows=sample.num_rows,
             most_growing_rows=sampling.most_growing_rows,

@@ -83,10 +83,10 @@ def _draw_subsample(generator: Array, subsampling: Subsampling, w: Array, rows: 
 
 @implements(draw_rows, WagerAtheyProcedure)
 def _draw_rows(
-    procedure: WagerAtheyProcedure, generator: Array, first_seed: int, trees: Trees, tree: int
+    procedure: WagerAtheyProcedure, generator: Array, seeds: Array, trees: Trees, tree: int
 ) -> tuple[Array, Array]:
     (size, _, first_estimating), rows, growing = procedure.subsampling, procedure.rows, procedure.growing
-    seed_generator(generator, first_seed + tree)
+    seed_generator(generator, seeds[tree])
     _draw_subsample(generator, procedure.subsampling, procedure.w, rows)
     for row in rows[:size]:
         trees.in_bag[tree, row >> 3] |= 1 << (row & 7)
