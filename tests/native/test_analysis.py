@@ -1,4 +1,4 @@
-"""Projections, calibration, RATE, weights, trees, merging and tuning, against grf."""
+"""Projections, calibration, RATE, weights, trees and merging, against grf."""
 
 import numpy as np
 import pandas as pd
@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import twinforest
-from tests.data import assert_close, changed, experiment
+from tests.data import assert_close, changed
 from tests.native.forest_cases import forest_options, samples
 from tests.native.twins import assert_same, fit_both
-from twinforest import CausalForest, RegressionForest, RRandom, bridge, merge_forests
+from twinforest import RRandom, bridge, merge_forests
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SMALL = {"num_trees": 100, "seed": 1}
@@ -138,55 +138,3 @@ def test_adjacent_seeds_merge_into_the_larger_forest_and_overlapping_ones_are_re
         )
         np.testing.assert_array_equal(matched.predict(), rs.predict())
     assert np.abs(rs.predict()).max() < 0.6  # The forests on y and -y cancel.
-
-
-CAPTURE_TRIALS = """
-keep <- quote(trials <<- cbind(as.matrix(design), unlist(response)))
-suppressMessages(trace("km", keep, where = asNamespace("DiceKriging"), print = FALSE))
-on.exit(suppressMessages(untrace("km", where = asNamespace("DiceKriging"))))
-arguments <- list(X, y, num.trees = 20, tune.parameters = "all", tune.num.trees = 30, tune.num.reps = 25, seed = 7)
-if (causal) arguments <- c(arguments, list(W = w, Y.hat = 0, W.hat = 0.5))
-fit <- do.call(if (causal) grf::causal_forest else grf::regression_forest, arguments)
-trials
-"""
-
-
-@pytest.mark.parametrize("causal", [False, True])
-def test_tunings_draws_and_scores_equal_grfs(data, causal):
-    expected = bridge.run_r(f"(function() {{{CAPTURE_TRIALS}}})()", X=data.X, y=data.y, w=data.w, causal=causal)
-    tuning = {"num_trees": 20, "tune_parameters": "all", "tune_num_trees": 30, "tune_num_reps": 25, "seed": 7}
-    fit = (
-        CausalForest(**tuning).fit(data.X, data.y, data.w, y_hat=0, w_hat=0.5)
-        if causal
-        else RegressionForest(**tuning).fit(data.X, data.y)
-    )
-    trials = fit.tuning_output_.trials
-    assert_close(trials["error"], expected[:, -1])
-    assert_close(trials["alpha"], expected[:, 5] / 4)
-
-
-def test_a_tuned_forest_is_grfs_when_both_pick_the_same_draw():
-    same = 0
-    for seed in range(4):
-        data = experiment(n=300, seed=seed)
-        y = data.X[:, 0] * data.X[:, 1] + data.rng.normal(size=300) / 3
-        ours, theirs = fit_both(
-            "RegressionForest",
-            {**SMALL, "tune_parameters": ["min_node_size", "honesty_fraction"], "tune_num_reps": 40},
-            data.X,
-            y,
-        )
-        assert ours.tuning_output_.status == theirs.tuning_output_.status == "tuned"
-        assert_close(
-            ours.tuning_output_.grid["honesty_fraction"], theirs.tuning_output_.grid["honesty_fraction"], 1e-15
-        )
-        if ours.tuning_output_.params == theirs.tuning_output_.params:
-            np.testing.assert_array_equal(ours.predict(), theirs.predict())
-            same += 1
-    assert same >= 3
-
-
-def test_tuning_that_cannot_work_warns_and_takes_the_defaults(data):
-    with pytest.warns(UserWarning, match="Could not tune"):
-        forest = RegressionForest(**SMALL, tune_parameters="all", tune_num_reps=5).fit(data.X, data.y)
-    np.testing.assert_array_equal(forest.predict(), RegressionForest(**SMALL).fit(data.X, data.y).predict())

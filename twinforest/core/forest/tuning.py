@@ -39,8 +39,8 @@ class TuningOutput:
     Attributes
     ----------
     status : {"tuned", "default", "failure"}
-        It is "default" if grf's defaults did better than the best draw, and "failure" if too few trial forests gave an
-        error or all gave the same. In both cases the defaults are used.
+        It is "default" if grf's defaults did better than the best draw, and "failure" if the trial forests' errors
+        could not be smoothed, as when there are too few or all are the same. In both cases the defaults are used.
     params : dict
         The values with which the forest was grown, for the parameters that were tuned.
     error : float

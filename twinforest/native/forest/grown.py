@@ -12,6 +12,7 @@ from twinforest.core.departures import Departure
 from twinforest.core.forest.options import ForestOptions
 from twinforest.core.forest.tuning import TuningOutput
 from twinforest.core.typing import Array
+from twinforest.native.arithmetic import sums
 from twinforest.native.forest.membership import Members, PointWeights, members_from, point_weights, redraw_members
 from twinforest.native.forest.prediction.averaging import NEW_POINTS, LeafAverages, add_excess_errors, average_leaves
 from twinforest.native.forest.prediction.strategy import PredictionStrategy, WithErrors
@@ -101,7 +102,7 @@ class GrownForest:
 
     def mean_error(self, num_threads: int) -> float:
         errors = self.oob_errors(num_threads)[0]
-        return float(errors[~np.isnan(errors)].mean()) if not np.isnan(errors).all() else np.nan
+        return float(sums.mean(errors[~np.isnan(errors)])) if not np.isnan(errors).all() else np.nan
 
     def forest_weights(self, X: Array | None, num_threads: int) -> Any:
         def read(found: PointWeights, reached: Array, rows: slice) -> list[Array]:
