@@ -153,8 +153,8 @@ def test_methods_that_do_not_fit_the_design_are_refused(kind):
         kind(num_trees=60, seed=1, ci_group_size=1).fit(D.X, D.y, D.w).estimate()
 
 
-def test_rows_never_out_of_bag_ask_for_more_trees(kind):
-    forest = kind(num_trees=4, seed=1).fit(D.X, D.y, D.w)
+def test_rows_never_out_of_bag_ask_for_more_trees():
+    forest = CausalForest(num_trees=4, seed=1).fit(D.X, D.y, D.w)
     for ask in (forest.predict, forest.estimate, forest.oob_errors, forest.get_scores, forest.average_treatment_effect):
         with pytest.raises(ValueError, match=r"no out-of-bag .* for \d+ rows.*more trees"):
             ask()

@@ -24,7 +24,8 @@ def assert_same(fits, question, tolerance=0):
         assert str(ours) == str(theirs)
         return False
     if tolerance:
-        assert_close(ours, theirs, tolerance)
+        np.testing.assert_array_equal(np.isnan(ours), np.isnan(theirs))
+        assert_close(ours[~np.isnan(ours)], theirs[~np.isnan(ours)], tolerance)
     else:
         np.testing.assert_array_equal(ours, theirs, strict=True)
     return True

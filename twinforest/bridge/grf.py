@@ -15,7 +15,7 @@ from twinforest.core.defaults import without_defaults
 from twinforest.core.forest.averages import AverageRequest, ProjectionRequest, ScoreRequest
 from twinforest.core.forest.engine import Curves, ForestQuery, ForestSpec
 from twinforest.core.forest.options import require_estimates
-from twinforest.core.forest.tasks import Boosted, ForestTask
+from twinforest.core.forest.tasks import Boosted, ForestTask, Probability
 from twinforest.core.forest.tree import TreeArrays
 from twinforest.core.forest.tuning import TuningOutput, typed
 from twinforest.core.machine import Resources, require_memory
@@ -61,6 +61,8 @@ def _fit_arguments(spec: ForestSpec[ForestTask], num_threads: int) -> dict[str, 
     given = {name: value for name, value in settings.items() if name in spec.given - {"legacy_seed_threads"}}
     # A model must be the same when it is fitted again, and a worker of a study must keep to its share of the cores.
     given |= {"seed": options.seed, "num_threads": options.legacy_seed_threads or num_threads}
+    if isinstance(spec.task, Probability):
+        given["levels"] = np.arange(spec.task.num_classes)
     return in_r_terms({"X": sample.X, **data, "sample_weights": sample.weights, "clusters": sample.clusters, **given})
 
 

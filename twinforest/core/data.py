@@ -22,6 +22,7 @@ from twinforest.core.vectors import (
     is_scalar,
     refuse_constant,
     refuse_missing,
+    varies,
 )
 from twinforest.core.weighting import Weighted, observation_weights
 
@@ -92,8 +93,8 @@ def check_outcome(y: Vector, sample: Sample) -> Array:
     return outcome
 
 
-def check_outcomes(table: Table, sample: Sample, name: str = "y") -> tuple[Array, list[str]]:
-    """A matrix of one or more columns, and their names."""
+def check_outcomes(table: Table, sample: Sample, name: str = "y", all_vary: bool = False) -> tuple[Array, list[str]]:
+    """A matrix of one or more columns, and their names. Without `all_vary`, it is enough that one column varies."""
     if table is None:
         raise ValueError(f"The fit requires {name} to be passed, but the target {name} is None.")
     frame = as_frame(sample.align(table, name), name)
@@ -101,15 +102,19 @@ def check_outcomes(table: Table, sample: Sample, name: str = "y") -> tuple[Array
     if not names or len(set(names)) < len(names):
         raise ValueError(f"{name} must have at least one column, and no two with the same name.")
     matrix = np.column_stack([check_numbers(column, name, sample.num_rows) for _, column in frame.items()])
-    for label, column in zip(names, matrix.T, strict=True):
-        refuse_constant(column, name if len(names) == 1 else f"{name}'s column {label!r}", sample.weights)
+    if all_vary or not varies(matrix, sample.weights).any():
+        for label, column in zip(names, matrix.T, strict=True):
+            refuse_constant(column, name if len(names) == 1 else f"{name}'s column {label!r}", sample.weights)
     return matrix, names
 
 
 def check_classes(
-    vector: Vector, name: str, sample: Sample, first: Any = None, fewest: int = 1
+    vector: Vector, name: str, sample: Sample, first: Any = None, fewest: int = 1, keep_unused: bool = False
 ) -> tuple[Array, list[Any]]:
-    """Class numbers from 0, and the classes: numbers in rising order, and text as R would order it."""
+    """Class numbers from 0, and the classes: numbers in rising order, and text as R would order it.
+
+    With `keep_unused`, the classes of a categorical are all its levels, as those of a factor are in R.
+    """
     series = as_series(sample.align(vector, name), name, sample.num_rows)
     refuse_missing(series, name)
     classes = sorted(series.unique().tolist()) if holds_numbers(series) else observed_levels(series)
@@ -117,6 +122,8 @@ def check_classes(
         raise ValueError(
             f"{name} must hold two or more classes, but has {len(classes):,} different values: {quoted(classes)}."
         )
+    if keep_unused and isinstance(series.dtype, pd.CategoricalDtype):
+        classes = series.cat.categories.tolist()
     if first is not None:
         if first not in classes:
             raise ValueError(f"reference={first!r} is not a value of {name}, which has {quoted(classes)}.")

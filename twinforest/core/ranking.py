@@ -90,6 +90,9 @@ class RankingRequest:
         ).reset_index()
         index = pd.Index(names, name="priority")
         table = normal_intervals(estimates[:, 0], std_errors[:, 0] ** 2, self.level, index, None, degrees_of_freedom)
+        if not self.num_samples:
+            # R's standard errors are then 0, which would make every interval look exact.
+            toc, table = (each.assign(lower=np.nan, upper=np.nan) for each in (toc, table))
         departures = () if degrees_of_freedom is None else (Departure.FEW_CLUSTERS,)
         return RankAverage(f"Rank-weighted average treatment effect ({self.target})", table, departures, toc)
 
@@ -111,10 +114,16 @@ def check_ranking(
         ],
         settings.one_of("target", str(target).upper(), ("AUTOC", "QINI")),
         np.append(shares[:-1], 1.0),
-        settings.whole_number("R", num_samples, least=2),
+        _check_num_samples(num_samples),
         seed if isinstance(seed, RStream) else settings.r_seed(seed),
         settings.confidence_level(level),
     )
+
+
+def _check_num_samples(count: Any) -> int:
+    if settings.whole_number("R", count, least=0) == 1:
+        raise ValueError("R=1 gives no standard error. Use 2 or more half-samples, or R=0 for the estimates alone.")
+    return int(count)
 
 
 def _as_numbers(rule: pd.Series, match_r: bool) -> Array:

@@ -86,9 +86,15 @@ def check_clusters(clusters: Vector | None, num_rows: int) -> Array | None:
     return pd.factorize(labels, sort=True)[0]
 
 
-def refuse_constant(values: Array, name: str, weights: Array | None) -> None:
+def varies(values: Array, weights: Array | None) -> Array:
+    """Whether a vector, or each column of a matrix, has several values among the rows of positive weight."""
     used = values if weights is None else values[weights > 0]
-    if used.min() == used.max():
+    return used.min(axis=0) < used.max(axis=0)
+
+
+def refuse_constant(values: Array, name: str, weights: Array | None) -> None:
+    if not varies(values, weights):
+        used = values if weights is None else values[weights > 0]
         which = "" if len(used) == len(values) else " of positive weight"
         raise ValueError(
             f"{name} is constant: it is {used[0]:g} in all {counted(len(used))}{which}. "

@@ -108,7 +108,8 @@ class LMForest(forest.Forest):
         ['w0', 'w1']
         """
         sample = check_sample(X, sample_weight, clusters, y=y, w=w, **by_row(y_hat=y_hat, w_hat=w_hat))
-        (outcomes, names), (regressors, coefficients) = check_outcomes(y, sample), check_outcomes(w, sample, "w")
+        outcomes, names = check_outcomes(y, sample)
+        regressors, coefficients = check_outcomes(w, sample, "w", all_vary=True)
         centred = regressors - regressors.mean(axis=0)
         if np.linalg.matrix_rank(centred / np.abs(centred).max(axis=0)) < len(coefficients):
             raise ValueError("The columns of w are collinear, so their coefficients cannot be told apart. Drop one.")

@@ -26,7 +26,10 @@ from twinforest.estimators.shared import forest
 from twinforest.estimators.shared.coefficients import by_row, coefficient_labels, is_named
 from twinforest.estimators.shared.docstrings import documented
 from twinforest.estimators.shared.estimator import estimator
-from twinforest.estimators.shared.growing import grow, out_of_bag_estimates, shaped
+from twinforest.estimators.shared.growing import grow, out_of_bag_estimates, required, shaped
+
+# Rounding to two decimals moves a probability by up to 0.005, and adding them up by a last bit more.
+_ROUNDING = 0.005 + 1e-12
 
 
 @estimator
@@ -125,10 +128,8 @@ class MultiArmCausalForest(forest.Forest):
                 "With reference=, give w_hat as a data frame whose columns are the arms, so that none is mistaken."
             )
         w_hat = check_fitted_matrix(w_hat, "w_hat", sample, arms, named=True)
-        if w_hat is not None and (
-            wrong := np.count_nonzero((w_hat < 0).any(axis=1) | (np.abs(w_hat.sum(axis=1) - 1) > 0.01))
-        ):
-            raise ValueError(f"w_hat must hold probabilities that sum to 1, but does not in {counted(wrong)}.")
+        if w_hat is not None:
+            _check_probabilities(w_hat, self._follows_r())
         y_hat = check_fitted_matrix(y_hat, "y_hat", sample, names, is_named(y))
         task = tasks.MultiArm(outcomes, codes, y_hat, w_hat, settings.flag("stabilize_splits", self.stabilize_splits))
         labels = coefficient_labels([f"{arm} - {arms[0]}" for arm in arms[1:]], names)
@@ -151,7 +152,8 @@ class MultiArmCausalForest(forest.Forest):
         >>> forest.get_scores().shape
         (400, 2)
         """
-        return shaped(self._fitted, self._fitted.forest.scores(self._score_request(subset)))
+        fit = self._fitted
+        return shaped(fit, required(fit, fit.forest.scores(self._score_request(subset)), "estimate", out_of_bag=True))
 
     @documented
     def average_treatment_effect(self, *, subset: Vector | None = None, level: float = 0.95) -> Estimates:
@@ -171,6 +173,7 @@ class MultiArmCausalForest(forest.Forest):
         {'low - high': 0.2, 'none - high': 0.2}
         """
         fit, scoring, level = self._fitted, self._score_request(subset), settings.confidence_level(level)
+        out_of_bag_estimates(self, scoring.rows)
         require_two_units(fit.sample, scoring.rows)
         averages = fit.forest.average_effects(AverageRequest("all", "AIPW", scoring))
         return Estimates.of_averages("Average effects (AIPW)", averages, fit.labels, level, fit.departures)
@@ -180,7 +183,6 @@ class MultiArmCausalForest(forest.Forest):
 
     def _score_request(self, subset: Vector | None) -> ScoreRequest:
         rows = select_rows(self._sample, subset)
-        out_of_bag_estimates(self, rows)
         rarest = self._fitted.forest.nuisances["w_hat"][rows].min(axis=1)
         refuse_certain_arms(rarest)
         warn_of_poor_overlap(rarest)
@@ -189,3 +191,11 @@ class MultiArmCausalForest(forest.Forest):
     def _keep(self, fit: ForestFit) -> Self:
         self.arms_, self.columns_ = list(fit.levels), pd.Index(fit.labels).tolist()
         return super()._keep(fit)
+
+
+def _check_probabilities(w_hat: Array, match_r: bool) -> None:
+    """R does not ask that they sum to 1."""
+    allowed = np.inf if match_r else _ROUNDING * w_hat.shape[1]
+    is_wrong = (w_hat < 0).any(axis=1) | (np.abs(w_hat.sum(axis=1) - 1) > allowed)
+    if is_wrong.any():
+        raise ValueError(f"w_hat must hold probabilities that sum to 1, but does not in {counted(is_wrong.sum())}.")

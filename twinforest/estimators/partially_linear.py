@@ -22,6 +22,7 @@ from twinforest.core.vectors import check_numbers
 from twinforest.estimators.regression_forest import RegressionForest
 from twinforest.estimators.shared.docstrings import documented
 from twinforest.estimators.shared.estimator import Estimator, estimator
+from twinforest.estimators.shared.growing import out_of_bag_estimates
 from twinforest.native.partially_linear import fit_slope
 
 
@@ -237,7 +238,7 @@ class PartiallyLinear(Estimator[SlopeFit]):
         forest.set_params(**{"seed": seed, **shared, "match_r": self.match_r})
         forest.fit(sample.X, target, sample_weight=sample.weights, clusters=sample.clusters)
         departures.update(forest.departures_)
-        return forest.predict()
+        return out_of_bag_estimates(forest, slice(None)).copy()
 
     def _cross_fit(self, template: Any, sample: Sample, target: Array, seed: int) -> Array:
         """Each fold is predicted by a model that never saw it. A cluster stays in one fold."""

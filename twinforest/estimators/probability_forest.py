@@ -22,7 +22,7 @@ class ProbabilityForest(forest.Forest):
     Attributes
     ----------
     classes_ : list
-        The classes, in the order of a prediction's columns.
+        The classes, in the order of a prediction's columns. A categorical's unused levels are among them, as in grf.
 
     Examples
     --------
@@ -83,10 +83,9 @@ class ProbabilityForest(forest.Forest):
         [False, True]
         """
         sample = check_sample(X, sample_weight, clusters, y=y)
-        codes, classes = check_classes(y, "y", sample)
-        return self._keep(
-            grow(self, sample, tasks.Probability(codes), client, labels=pd.Index(classes), levels=classes)
-        )
+        codes, classes = check_classes(y, "y", sample, keep_unused=True)
+        task = tasks.Probability(codes, len(classes))
+        return self._keep(grow(self, sample, task, client, labels=pd.Index(classes), levels=classes))
 
     predict = forest.predict
     estimate = forest.estimate

@@ -8,7 +8,11 @@ with_seeds <- function(legacy_seed, work) {
 }
 
 forest_fit <- function(maker, arguments, legacy_seed = FALSE) {
-  if (maker == "probability_forest") arguments$Y <- factor(arguments$Y)
+  if (maker == "probability_forest") {
+    # A call from a file of format 1 has no levels, since it had rows of every class.
+    arguments$Y <- factor(arguments$Y, sort(union(arguments[["levels"]], arguments$Y)))
+    arguments[["levels"]] <- NULL
+  }
   if (maker == "multi_arm_causal_forest") arguments$W <- factor(arguments$W)
   with_seeds(legacy_seed, invoke(paste0("grf::", maker), arguments))
 }

@@ -127,8 +127,7 @@ def check_sample_size(options: ForestOptions, sample: Sample, needs_out_of_bag: 
     if needs_out_of_bag and drawn >= sample.num_units:
         raise ValueError(
             f"sample_fraction={options.sample_fraction} leaves none of the {counted(sample.num_units, unit)} "
-            "out of bag. Lower it; a regression forest for new rows only can instead set "
-            "compute_oob_predictions=False."
+            "out of bag, which tuning, boosting and estimated nuisances need. Lower it."
         )
 
 
@@ -140,6 +139,7 @@ def require_estimates(values: Array, what: str, num_trees: int, out_of_bag: bool
         raise ValueError(
             f"There is no {'out-of-bag ' if out_of_bag else ''}{what} for {counted(num_rows)}: too few of the "
             f"{counted(num_trees, 'tree')} {'leave them out of bag and ' if out_of_bag else ''}have usable "
-            "rows in their leaves. Use more trees (num_trees) or larger leaves (min_node_size)."
+            "rows in their leaves. Use more trees (num_trees) or larger leaves (min_node_size)"
+            f"{', or a smaller sample_fraction' if out_of_bag else ''}."
         )
     return values

@@ -23,6 +23,10 @@ class ForestTask:
         return {each.name: getattr(self, each.name) for each in fields(self) if each.name in _COLUMNS}
 
     @property
+    def estimates_nuisances(self) -> bool:
+        return any(column is None for column in self.columns.values())
+
+    @property
     def settings(self) -> dict[str, Any]:
         """The other fields."""
         return {each.name: getattr(self, each.name) for each in fields(self) if each.name not in _COLUMNS}
@@ -42,9 +46,10 @@ class MultiRegression(ForestTask):
 
 @dataclass(frozen=True)
 class Probability(ForestTask):
-    """y numbers the classes from 0."""
+    """y numbers the classes from 0. Some of them may have no rows."""
 
     grf_function = "probability_forest"
+    num_classes: int
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,10 @@ class Boosted(ForestTask):
     boost_max_steps: int
     boost_trees_tune: int
 
+    @property
+    def most_steps(self) -> int:
+        return self.boost_steps or self.boost_max_steps
+
 
 @dataclass(frozen=True)
 class Causal(ForestTask):
@@ -114,6 +123,11 @@ class CausalSurvival(ForestTask):
     failure_times: Array | None
     stabilize_splits: bool
     fast_logrank: bool
+
+    @property
+    def estimates_nuisances(self) -> bool:
+        """The curves of survival and of censoring cannot be supplied."""
+        return True
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,8 @@ target : {"AUTOC", "QINI"}
 q : list of float
     The shares at which to give the curve, rising to 1. By default the deciles. grf's `q`.
 R : int
-    The number of half-samples behind the standard errors. grf's `R`.
+    The number of half-samples behind the standard errors. With 0, those are 0, as in grf, and the intervals are NaN.
+    grf's `R`.
 min_arm_size : int
     Follow the procedure as the paper prints it, with this many estimation rows of each arm in every leaf.
 

@@ -11,9 +11,9 @@ from twinforest.core.defaults import at_defaults
 from twinforest.core.departures import Departure
 from twinforest.core.fits import ForestFit
 from twinforest.core.forest.engine import ForestEngine, ForestQuery, ForestSpec, PredictionOptions
-from twinforest.core.forest.options import check_options, check_sample_size, require_estimates
+from twinforest.core.forest.options import ForestOptions, check_options, check_sample_size, require_estimates
 from twinforest.core.forest.tasks import Boosted, ForestTask, LinearModel, MultiArm
-from twinforest.core.forest.tuning import check_tuning
+from twinforest.core.forest.tuning import Tuning, check_tuning
 from twinforest.core.machine import Resources
 from twinforest.core.messages import NoSplitWarning, NotAvailable, counted, warn
 from twinforest.core.results import normal_intervals
@@ -67,11 +67,18 @@ def _specify(estimator: AnyForest, sample: Sample, task: ForestTask) -> ForestSp
     out_of_bag = settings.flag("compute_oob_predictions", wanted)
     estimator._refuse_misleading(sample, task.columns)
     options = check_options(given, sample)
-    check_sample_size(options, sample, out_of_bag or tuning is not None)
-    if any(column is None for column in task.columns.values()):
-        check_sample_size(options.for_nuisance(), sample, needs_out_of_bag=True)
+    _check_rows_left_out(options, sample, task, tuning)
     changed = frozenset(given) - at_defaults(estimator._our_defaults(), given)
     return ForestSpec(sample, task, options, estimator._follows_r(), tuning, out_of_bag, changed)
+
+
+def _check_rows_left_out(options: ForestOptions, sample: Sample, task: ForestTask, tuning: Tuning | None) -> None:
+    """Trees may use every row, unless the fit itself goes on from estimates out of bag."""
+    keeps_fraction = tuning is None or "sample_fraction" not in tuning.parameters
+    goes_on = tuning is not None or (isinstance(task, Boosted) and task.most_steps > 1)
+    check_sample_size(options, sample, goes_on and keeps_fraction)
+    if task.estimates_nuisances:
+        check_sample_size(options.for_nuisance(), sample, keeps_fraction)
 
 
 def predictions(estimator: AnyForest, X: Table | None, options: PredictionOptions = None) -> Array:
@@ -94,8 +101,10 @@ def intervals(estimator: AnyForest, X: Table | None, level: float, options: Pred
 
 
 def out_of_bag_estimates(estimator: AnyForest, rows: Array | slice) -> Array:
+    """For an analysis of these rows as a whole, which one NaN would spoil."""
     fit = estimator._fitted
-    return required(fit, fit.forest.predict(ForestQuery(None, estimator._threads))[rows], "estimate", out_of_bag=True)
+    estimates = fit.forest.predict(ForestQuery(None, estimator._threads))[rows]
+    return require_estimates(estimates, "estimate", fit.num_trees)
 
 
 def shaped(fit: ForestFit, values: Array) -> Array:
@@ -106,4 +115,5 @@ def shaped(fit: ForestFit, values: Array) -> Array:
 
 
 def required(fit: ForestFit, values: Array, what: str, out_of_bag: bool) -> Array:
-    return require_estimates(values, what, fit.forest.spec.options.trees_grown, out_of_bag)
+    """Results for single rows. Where too few trees count, R gives NaN, and by default we give an error."""
+    return values if fit.match_r else require_estimates(values, what, fit.num_trees, out_of_bag)

@@ -56,6 +56,9 @@ def get_scores(
     [7.8, 0.6, 6.1]
     """
     request = _score_request(self, subset, debiasing_weights, compliance_score, num_trees_for_weights)
+    if self._fitted.match_r:
+        _check_weighting(self, request)
+        return self._fitted.forest.scores(request)
     _check_scores(self, request)
     return _require_finite(self._fitted.forest.scores(request), "scores")
 
@@ -242,8 +245,12 @@ def _average_request(forest: Forest, target_sample: str, method: str, scoring: S
 
 
 def _check_scores(forest: Forest, request: ScoreRequest, poor_overlap: float | None = None) -> None:
-    fit = forest._fitted
     out_of_bag_estimates(forest, request.rows)
+    _check_weighting(forest, request, poor_overlap)
+
+
+def _check_weighting(forest: Forest, request: ScoreRequest, poor_overlap: float | None = None) -> None:
+    fit = forest._fitted
     if isinstance(task := fit.forest.spec.task, tasks.Instrumental):
         _check_instrument(task.z, fit.forest.nuisances["z_hat"][request.rows], request)
         return

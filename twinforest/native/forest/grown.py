@@ -94,7 +94,8 @@ class GrownForest:
         def read(averages: LeafAverages, rows: slice) -> list[Array]:
             excess = np.zeros(len(averages.counts))
             add_excess_errors(prediction, self.trees.leaves, averages, rows.start, excess)
-            return [prediction.residuals(averages.means, averages.counts, rows) ** 2 - excess, excess]
+            residuals = prediction.residuals(averages.means, averages.counts, rows)
+            return [residuals**2 - excess, np.where(np.isnan(residuals), np.nan, excess)]
 
         debiased, excess = self.read_blocks(None, num_threads, read)
         scale = self.outcome_scaling.scale

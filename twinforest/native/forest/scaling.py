@@ -11,6 +11,7 @@ import numpy as np
 from twinforest.core.data import Sample
 from twinforest.core.departures import Departure
 from twinforest.core.typing import Array
+from twinforest.core.vectors import varies
 
 _SMALLEST_SCALE = 2.0**-10
 _LARGEST_SCALE = 2.0**100
@@ -61,9 +62,13 @@ def scaling_for(values: Array, weights: Array | None, rescale: bool = False) -> 
 def common_scaling(columns: Array, weights: Array | None, rescale: bool = False) -> Scaling:
     """One scale for all columns, since their relative sizes decide the splits. The widest sets it."""
     each = [scaling_for(column, weights, rescale) for column in columns.T]
-    widest = each[int(np.argmax([standard_deviation(column) for column in columns.T]))]
-    offsets = tuple(float(np.sum(scaling.offset)) for scaling in each)
-    return Scaling(offsets if any(offsets) else 0.0, widest.scale)
+    is_varying = varies(columns, weights)
+    spreads = is_varying * [standard_deviation(column) for column in columns.T]
+    # A constant column has no spread of its own, but its rounding errors can drown that of the others.
+    levels = columns[0 if weights is None else weights.argmax()]
+    far_levels = np.where(np.abs(levels) > _LARGEST_OFFSET * spreads.max(), levels, 0.0)
+    offsets = tuple(np.where(is_varying, [scaling.offset for scaling in each], far_levels).tolist())
+    return Scaling(offsets if any(offsets) else 0.0, each[spreads.argmax()].scale)
 
 
 def effect_scalings(y: Array, w: Array, weights: Array | None) -> tuple[Scaling, Scaling]:

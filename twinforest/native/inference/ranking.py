@@ -32,8 +32,10 @@ def ranked_effects(
             shifts = np.repeat(ends[drawn] - np.cumsum(sizes[drawn]), sizes[drawn])
             replicates.append(statistics(by_unit[np.arange(len(shifts)) + shifts]))
             progress.advance()
-    std_errors = np.std(replicates, axis=0, ddof=1)
-    return RankedEffects(statistics(np.arange(len(scores))), std_errors, few_cluster_degrees(rows, match_r))
+    estimates = statistics(np.arange(len(scores)))
+    if not replicates:
+        return RankedEffects(estimates, np.zeros_like(estimates))
+    return RankedEffects(estimates, np.std(replicates, axis=0, ddof=1), few_cluster_degrees(rows, match_r))
 
 
 def _effect_and_curve(scores: Array, ranks: Array, weights: Array, request: RankingRequest) -> Array:

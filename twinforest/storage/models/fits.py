@@ -151,10 +151,12 @@ def _check_forest_fit(fit: fits.ForestFit, context: Context) -> None:
         require(np.array_equal(np.asarray(fit.labels), grid), "the labels do not fit the predictions")
     require(fit.seedings, "the seeds are missing")
     shapes = {f"{name}_hat": np.shape(values) for name in "ywz" if (values := task.columns.get(name)) is not None}
-    if isinstance(task, tasks.Probability | tasks.MultiArm):
-        codes = task.w if isinstance(task, tasks.MultiArm) else task.y
-        require(np.array_equal(np.unique(codes), np.arange(num_levels)), "the classes are out of range")
-        shapes["w_hat"] = (len(codes), num_levels)
+    if isinstance(task, tasks.Probability):
+        require(task.num_classes == num_levels, "the names do not fit the classes")
+        require_within(task.y, 0, num_levels - 1, "the classes")
+    if isinstance(task, tasks.MultiArm):
+        require(np.array_equal(np.unique(task.w), np.arange(num_levels)), "the arms are out of range")
+        shapes["w_hat"] = (len(task.w), num_levels)
     if isinstance(task, tasks.MultiRegression):
         require(task.y.shape[1] == num_levels, "the names do not fit the outcomes")
     wanted = {name: shapes[name] for name in shapes if "w" in task.columns}
@@ -182,7 +184,7 @@ _GRID = ArrayOf(np.float64, None, finite=True)
 _TASKS = {
     "regression": _task(tasks.Regression, y=_VECTOR),
     "multi_regression": _task(tasks.MultiRegression, y=_OUTCOMES),
-    "probability": _task(tasks.Probability, y=_CLASSES),
+    "probability": _task(tasks.Probability, y=_CLASSES, num_classes=WHOLE),
     "quantile": _task(tasks.Quantile, y=_VECTOR, quantiles=_GRID, regression_splitting=FLAG),
     "survival": _task(
         tasks.Survival, y=_VECTOR, d=_VECTOR, failure_times=_GRID, prediction_type=TEXT, fast_logrank=FLAG

@@ -153,6 +153,8 @@ def _forest(task_name: str, in_r: bool, old: Fields) -> Fields:
     if (tuning := old["tuning_output_"]) is not None:
         for table in (name for name in ("grid", "trials") if tuning[name] is not None):
             require(tuning[table].equals(model["tuning"][table]), "two copies of the tuning differ")
+    if "classes_" in old:
+        task["num_classes"] = len(old["classes_"])
     spec = {"task": {task_name: task}, "options": old["_options"] | _TODAYS_SEEDS}
     if in_r:
         forest = {"spec": spec, **_only(model, "model nuisances tuning"), "step_errors": old.get("errors_")}

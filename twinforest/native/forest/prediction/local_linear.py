@@ -54,6 +54,8 @@ class LocalRegression:
     def _tuned_ridge(self) -> float:
         """Rows that are never out of bag have no say."""
         (estimates,) = self._regress(None, _RIDGES, False)
+        if np.isnan(estimates).all():
+            raise ValueError("ll_lambda cannot be tuned, since no row is ever out of bag. Pass ll_lambda.")
         errors = (self.y[:, None] - (self.w[:, None] * estimates if len(self.w) else estimates)) ** 2
         return _RIDGES[np.nansum(errors, axis=0).argmin()]
 

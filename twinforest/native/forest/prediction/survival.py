@@ -35,6 +35,8 @@ def predict_survival(forest: GrownForest, task: tasks.Survival, match_r: bool, q
 
     def read(found: PointWeights, reached: Array, rows: slice) -> list[Array]:
         curves = reader.curves(found, wanted.prediction_type or task.prediction_type)
+        if match_r:
+            curves[:, 0] = 1  # Before its grid, grf gives 1 even to a point that has no curve.
         if wanted.prediction_times == "time":
             return [np.take_along_axis(curves, steps[rows, None], 1)]
         return [curves.take(steps, 1)]

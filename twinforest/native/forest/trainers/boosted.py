@@ -16,7 +16,10 @@ def train_boosted(spec: ForestSpec[tasks.Boosted], training: Training) -> Traine
     task, num_threads, fitted = spec.task, training.num_threads, np.zeros(spec.sample.num_rows)
     steps: list[GrownForest] = []
     errors: list[float] = []
-    for step in range(task.boost_steps or task.boost_max_steps):
+    for step in range(task.most_steps):
+        if steps:
+            last = steps[-1]
+            fitted = fitted + require_estimates(last.predict(None, num_threads), "estimate", last.trees.num_trees)
         residuals, options = task.y - fitted, steps[0].options if steps else spec.options
         if steps and task.boost_steps is None:
             small = replace(options, num_trees=task.boost_trees_tune)
@@ -25,7 +28,6 @@ def train_boosted(spec: ForestSpec[tasks.Boosted], training: Training) -> Traine
                 break
         this_step = replace(training, description=f"Step {step + 1}", saved=training.saved[step:])
         steps.append(grow_regression_forest(this_step, residuals, options, None if steps else spec.tuning))
-        fitted = fitted + require_estimates(steps[-1].predict(None, num_threads), "estimate", options.trees_grown)
         errors.append(steps[-1].mean_error(num_threads))
     first = steps[0].departing(*(departure for each in steps for departure in each.departures))
     return Trained(first, later_steps=tuple(steps[1:]), step_errors=np.array(errors))

@@ -1,11 +1,14 @@
 """The multi-arm causal forest and the linear-model forest."""
 
+import functools
+
 import numpy as np
 
 from twinforest.core.departures import Departure
 from twinforest.core.forest import tasks
 from twinforest.core.forest.engine import ForestSpec
 from twinforest.core.typing import Array
+from twinforest.core.vectors import varies
 from twinforest.native.forest.prediction.coefficients import MultiCausalPrediction
 from twinforest.native.forest.prediction.variance import LEAST_SPREAD
 from twinforest.native.forest.relabeling.coefficients import coefficient_statistics, multi_causal_relabeling
@@ -34,7 +37,8 @@ def train_linear_model(spec: ForestSpec[tasks.LinearModel], training: Training) 
 def train_multi_arm(spec: ForestSpec[tasks.MultiArm], training: Training) -> Trained:
     task, nuisances = spec.task, Nuisances(spec, training, spec.options.for_nuisance())
     nuisances.estimate("y", task.y, grow_multi_regression_forest)
-    num_arms = nuisances.estimate("w", task.w, grow_probability_forest).shape[1]
+    num_arms = int(task.w.max()) + 1
+    nuisances.estimate("w", task.w, functools.partial(grow_probability_forest, num_classes=num_arms))
     y, w = nuisances.residuals(y=task.y, w=task.w[:, None] == np.arange(num_arms))
     return _train(nuisances, y, w[:, 1:], np.ones(num_arms - 1), task.stabilize_splits)
 
@@ -54,10 +58,12 @@ def _train(nuisances: Nuisances, y: Array, w: Array, gradient_weights: Array, st
     prediction, scaling = MultiCausalPrediction(y_scaling.apply(y), w_scaling.apply(w)), y_scaling.per(w_scaling)
     # A label is on the scale of effect / weight, so the gain is on that of effect² / weight.
     penalty = options.imbalance_penalty * weight_scaling.scale / scaling.scale / scaling.scale
+    # The residuals of a constant outcome are rounding errors, which must not be magnified.
+    y_factors = _equalisers(nuisances, y * varies(nuisances.spec.task.y, given_weights))
     trainer = Trainer(
         multi_causal_relabeling(gradient_weights, y.shape[1], len(y)),
         vector_rule(options.alpha, penalty, y.shape[1] * w.shape[1], w.shape[1] * stabilize, options.min_node_size),
-        coefficient_statistics(prediction.y * _equalisers(nuisances, y), prediction.w, weights),
+        coefficient_statistics(prediction.y * y_factors, prediction.w, weights),
         prediction,
         weights,
         num_responses=y.shape[1] + w.shape[1],

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from twinforest.core.confounding import find_correction
 from twinforest.core.departures import Departure
 from twinforest.core.forest import tasks
@@ -11,6 +13,7 @@ from twinforest.core.forest.engine import ForestSpec
 from twinforest.core.forest.options import ForestOptions, require_estimates
 from twinforest.core.forest.tuning import Tuning
 from twinforest.core.typing import Array
+from twinforest.core.vectors import varies
 from twinforest.native.forest.grown import GrownForest
 from twinforest.native.forest.trainers.regression import grow_regression_forest
 from twinforest.native.forest.trainers.trainer import Trained, Training
@@ -59,7 +62,11 @@ class Nuisances:
         spec, means = self.spec, {name: self.found[f"{name}_hat"].reshape(values[name].shape) for name in values}
         if not spec.match_r:
             estimated = [name for name in values if spec.task.columns.get(f"{name}_hat") is None]
-            correction = find_correction(spec.sample.X, spec.weighted(), values, means, estimated, [*values][-1])
+            # The residuals of a constant outcome are rounding errors, in which no confounding should be found.
+            exact = {
+                name: np.where(varies(each, spec.sample.weights), means[name], each) for name, each in values.items()
+            }
+            correction = find_correction(spec.sample.X, spec.weighted(), values, exact, estimated, [*values][-1])
             if correction is not None:
                 for_averages = correction.supplied | ({} if correction.is_large else correction.means)
                 self.for_averages = {f"{name}_hat": mean for name, mean in for_averages.items()} or None

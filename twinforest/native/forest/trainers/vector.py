@@ -22,7 +22,7 @@ def train_multi_regression(spec: ForestSpec[tasks.MultiRegression], training: Tr
 
 
 def train_probability(spec: ForestSpec[tasks.Probability], training: Training) -> Trained:
-    return Trained(grow_probability_forest(training, spec.task.y, spec.options))
+    return Trained(grow_probability_forest(training, spec.task.y, spec.options, spec.task.num_classes))
 
 
 def grow_multi_regression_forest(training: Training, y: Array, options: ForestOptions) -> GrownForest:
@@ -40,9 +40,11 @@ def grow_multi_regression_forest(training: Training, y: Array, options: ForestOp
     return training.grow(trainer, options)
 
 
-def grow_probability_forest(training: Training, classes: Array, options: ForestOptions) -> GrownForest:
+def grow_probability_forest(
+    training: Training, classes: Array, options: ForestOptions, num_classes: int
+) -> GrownForest:
     weights, weight_scaling = working_weights(training.sample, training.match_r)
-    prediction = RegressionPrediction(1.0 * (classes[:, None] == np.arange(classes.max() + 1)))
+    prediction = RegressionPrediction(1.0 * (classes[:, None] == np.arange(num_classes)))
     by_weight = not training.match_r and np.ptp(weights) > 0
     penalty = options.imbalance_penalty / weight_scaling.scale ** (1 if by_weight else 2)
     rule = class_rule(options.alpha, penalty, prediction.y.shape[1], WEIGHT if by_weight else ROWS)
