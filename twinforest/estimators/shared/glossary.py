@@ -30,6 +30,9 @@ subset : mask, positions or index of labels
     The rows of the fit to use. Positions count from 0.
 seed : int or RRandom
     A number is R's `seed`, and `RRandom(1)` stands for a fit after `set.seed(1)`. By default a fresh seed is drawn.
+legacy_seed_threads : int
+    Grow the trees that grf grew before version 2.4.0 on this many threads, as it still does under
+    `options(grf.legacy.seed = TRUE)`. `find_legacy_seed_threads` finds the count from a known result.
 match_r : bool
     Give R's numbers even where they are wrong, by switching off all departures.
 r : bridge.R
@@ -105,7 +108,8 @@ target : {"AUTOC", "QINI"}
 q : list of float
     The shares at which to give the curve, rising to 1. By default the deciles. grf's `q`.
 R : int
-    The number of half-samples behind the standard errors. grf's `R`.
+    The number of half-samples behind the standard errors. With 0, those are 0, as in grf, and the intervals are NaN.
+    grf's `R`.
 min_arm_size : int
     Follow the procedure as the paper prints it, with this many estimation rows of each arm in every leaf.
 

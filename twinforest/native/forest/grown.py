@@ -12,6 +12,7 @@ from twinforest.core.departures import Departure
 from twinforest.core.forest.options import ForestOptions
 from twinforest.core.forest.tuning import TuningOutput
 from twinforest.core.typing import Array
+from twinforest.native.arithmetic import sums
 from twinforest.native.forest.membership import Members, PointWeights, members_from, point_weights, redraw_members
 from twinforest.native.forest.prediction.averaging import NEW_POINTS, LeafAverages, add_excess_errors, average_leaves
 from twinforest.native.forest.prediction.strategy import PredictionStrategy, WithErrors
@@ -93,7 +94,8 @@ class GrownForest:
         def read(averages: LeafAverages, rows: slice) -> list[Array]:
             excess = np.zeros(len(averages.counts))
             add_excess_errors(prediction, self.trees.leaves, averages, rows.start, excess)
-            return [prediction.residuals(averages.means, averages.counts, rows) ** 2 - excess, excess]
+            residuals = prediction.residuals(averages.means, averages.counts, rows)
+            return [residuals**2 - excess, np.where(np.isnan(residuals), np.nan, excess)]
 
         debiased, excess = self.read_blocks(None, num_threads, read)
         scale = self.outcome_scaling.scale
@@ -101,7 +103,7 @@ class GrownForest:
 
     def mean_error(self, num_threads: int) -> float:
         errors = self.oob_errors(num_threads)[0]
-        return float(errors[~np.isnan(errors)].mean()) if not np.isnan(errors).all() else np.nan
+        return float(sums.mean(errors[~np.isnan(errors)])) if not np.isnan(errors).all() else np.nan
 
     def forest_weights(self, X: Array | None, num_threads: int) -> Any:
         def read(found: PointWeights, reached: Array, rows: slice) -> list[Array]:
