@@ -25,7 +25,8 @@ show("importance:", importance)
 
 important = X.loc[:, importance > importance.mean()]
 refit = CausalForest(num_trees=200, seed=stream).fit(important, y, w, y_hat=forest.y_hat_, w_hat=0.5, clusters=school)
-high = X[["financial.autonomy.index", "intention.to.save.index"]] > 50
+indices = X[["financial.autonomy.index", "intention.to.save.index"]]
+high = (1 * (indices > 50)).where(indices.notna())  # In R, NA > 50 is NA.
 show("projection:", refit.best_linear_projection(high, subset=X.notna().all(axis=1)).table[["estimate", "std_error"]])
 
 # The rule is learnt in half of the schools and judged in the others.

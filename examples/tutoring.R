@@ -8,11 +8,11 @@ folder <- dirname(c(sub("--file=", "", grep("--file=", commandArgs(), value = TR
 pupils <- read.csv(file.path(folder, "tutoring.csv"))
 pupils <- pupils[!is.na(pupils$score), ]
 pupils$log.income <- log(pupils$family.income)
-pupils$prior <- (pupils$prior.score - mean(pupils$prior.score)) / sd(pupils$prior.score)
 pupils$attendance <- exp(-pupils$absences / 7)
+pupils$gain <- log(pupils$score / pupils$prior.score)
 
-X <- pupils[c("log.income", "prior", "attendance")]
-y <- pupils$score * pupils$attendance^0.1
+X <- pupils[c("log.income", "prior.score", "attendance")]
+y <- (pupils$gain - mean(pupils$gain)) / sd(pupils$gain)
 w <- as.numeric(pupils$tutored == "yes")
 noise <- matrix(rnorm(nrow(X) * 2), nrow(X), 2)
 X.all <- cbind(as.matrix(X), noise)

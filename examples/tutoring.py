@@ -24,11 +24,11 @@ stream = RRandom(2024)
 pupils = read_table(Path(__file__).with_name("tutoring.csv"))
 pupils = pupils[pupils["score"].notna()].copy()
 pupils["log_income"] = rmath.log(pupils["family income"])
-pupils["prior"] = (pupils["prior score"] - rmath.mean(pupils["prior score"])) / rmath.sd(pupils["prior score"])
 pupils["attendance"] = rmath.exp(-pupils["absences"] / 7)
+pupils["gain"] = rmath.log(pupils["score"] / pupils["prior score"])
 
-X = pupils[["log_income", "prior", "attendance"]]
-y = pupils["score"] * rmath.power(pupils["attendance"], 0.1)
+X = pupils[["log_income", "prior score", "attendance"]]
+y = (pupils["gain"] - rmath.mean(pupils["gain"])) / rmath.sd(pupils["gain"])
 w = 1.0 * (pupils["tutored"] == "yes")
 noise = stream.rnorm((len(X), 2))
 X_all = np.column_stack([X, noise])

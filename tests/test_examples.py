@@ -1,5 +1,6 @@
 """The examples run, and each analysis prints the same numbers in R and in Python."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -7,17 +8,18 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from twinforest import bridge
+from twinforest import validation
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("name", ["school_experiment", "simulation", "bart_analysis"])
-def test_the_python_twin_prints_rs_numbers(name, capsys):
-    printed_by_r = bridge.run_r("capture.output(source(path, local = new.env()))", path=str(EXAMPLES / f"{name}.R"))
-    runpy.run_path(EXAMPLES / f"{name}.py")
-    printed = capsys.readouterr().out.splitlines()
+@pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.R")))
+def test_the_python_twin_is_proved_and_prints_rs_numbers(name):
+    proof = validation.compare_scripts(EXAMPLES / f"{name}.R", EXAMPLES / f"{name}.py")
+    assert proof.agrees, proof.verdict
+    assert len(proof.table) >= 6
+    printed_by_r, printed = (re.findall(r"^[\w ]+: [-\d. ]+$", side.output, re.MULTILINE) for side in proof.scripts)
     assert len(printed) == len(printed_by_r) >= 6
     for ours, theirs in zip(printed, printed_by_r, strict=True):
         (label, numbers), (r_label, r_numbers) = ours.split(":"), theirs.split(":")

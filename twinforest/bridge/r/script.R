@@ -31,9 +31,14 @@ trace_script <- function(lines, path, most_rounds) {
 
 head_of <- function(code) if (is.call(code) && is.name(code[[1]])) as.character(code[[1]]) else ""
 
+# Its names, and its texts, since those can name columns.
+words_in <- function(code) {
+  if (is.call(code)) return(c(character(), unlist(lapply(as.list(code), words_in), use.names = FALSE)))
+  if (is.name(code) || is.character(code)) setdiff(as.character(code), c("", NA)) else character()
+}
+
 # The statement between two calls of ours, and likewise each statement in its body.
 instrumented <- function(trace, code, line, in_loop) {
-  if (is.name(code) || !is.call(code)) return(code)
   head <- head_of(code)
   id <- length(trace$statements) + 1
   target <- if (head %in% c("<-", "=", "<<-")) code[[2]]
@@ -42,7 +47,7 @@ instrumented <- function(trace, code, line, in_loop) {
   while (is.call(root)) root <- root[[2]]
   is_whole <- !is.null(target) && !is.call(target)
   bodies <- switch(head, "{" = seq_along(code)[-1], "if" = seq_along(code)[-(1:2)], "for" = , "while" = , "repeat" = length(code))
-  reads <- unique(all.names(if (is_whole) code[[3]] else if (length(bodies)) code[-bodies] else code))
+  reads <- unique(words_in(if (is_whole) code[[3]] else if (length(bodies)) code[-bodies] else code))
   trace$statements[[id]] <- list(
     line = line, reads = reads, writes = as.character(root), in_loop = in_loop, is_block = head == "{" || length(bodies) > 0,
     replaces = is_whole && !as.character(root) %in% reads
@@ -112,7 +117,7 @@ add_step <- function(trace, id, clock, changes, stream = NULL) {
 with_functions <- function(names) {
   repeat {
     own <- Filter(is.function, mget(intersect(names, ls(globalenv())), globalenv()))
-    wider <- union(names, unlist(lapply(own, function(each) all.names(body(each)))))
+    wider <- union(names, unlist(lapply(own, function(each) words_in(body(each)))))
     if (length(wider) == length(names)) return(names)
     names <- wider
   }
@@ -135,6 +140,9 @@ snapshot <- function(value, earlier = NULL) {
       list(kind = "forest", parts = parts_of(forest_results(value)), inputs = parts_of(forest_inputs(value)))
     } else if (inherits(value, "bart")) {
       list(kind = "bart", parts = parts_of(bart_results(value)))
+    } else if (inherits(value, "rank_average_treatment_effect")) {
+      # The rest only labels the rules.
+      snapshot(c(unclass(value)[c("estimate", "std.err")], list(TOC = value$TOC[c("estimate", "std.err", "q")])))
     } else if (is_plain(value)) {
       list(kind = "list", parts = parts_of(value, if (is_plain(earlier)) earlier))
     } else if (is.list(value) && "coefficients" %in% names(value) && !is.matrix(value$coefficients)) {
@@ -162,10 +170,11 @@ forest_results <- function(forest) {
 forest_inputs <- function(model) {
   forest <- unclass(first_forest(model))
   is_legacy <- isTRUE(getOption("grf.legacy.seed")) || utils::packageVersion("grf") < "2.4.0"
+  weights <- if (length(forest[["sample.weights"]])) forest[["sample.weights"]] else 0
   data <- list(X = unname(as.matrix(forest[["X.orig"]])), y = forest[["Y.orig"]], w = forest[["W.orig"]], z = forest[["Z.orig"]])
   settings <- list(
-    num_trees = forest[["_num_trees"]], ci_group_size = forest[["_ci_group_size"]], seed = trunc(c(forest[["seed"]], NULL)),
-    has_clusters = length(forest[["clusters"]]) > 0, has_old_seeds = is_legacy, sample_weight = c(forest[["sample.weights"]], 0[is.null(forest[["sample.weights"]])])
+    num_trees = forest[["_num_trees"]], ci_group_size = forest[["_ci_group_size"]], seed = trunc(as.double(forest[["seed"]])),
+    has_clusters = length(forest[["clusters"]]) > 0, has_old_seeds = is_legacy, sample_weight = weights
   )
   Filter(length, c(Filter(is.numeric, data), settings, as.list(forest[["tunable.params"]])))
 }

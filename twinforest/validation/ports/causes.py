@@ -1,12 +1,14 @@
 """The likely cause of the first difference. It may lie in an earlier line, whose own values seemed fine."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from twinforest.core.messages import quoted
+from twinforest.core.typing import Array
 from twinforest.validation.ports.findings import Finding, Findings
 from twinforest.validation.ports.pairing import pair_labels
 from twinforest.validation.ports.snapshots import Snapshot
@@ -64,7 +66,7 @@ class ScriptDifference:
 def explain(found: Findings) -> ScriptDifference:
     first = found.differences[0]
     suspects: list[Callable[[Findings, Finding], ScriptDifference | None]]
-    suspects = [_arrangement, _unseeded, _departure, _random_stream, _forest_input, _last_bit_upstream]
+    suspects = [_arrangement, _rounding, _unseeded, _departure, _random_stream, _forest_input, _last_bit_upstream]
     explained = (suspect(found, first) for suspect in suspects)
     return next(filter(None, explained), None) or _at(first, None, _without_cause(found, first))
 
@@ -83,7 +85,7 @@ def _arrangement(found: Findings, first: Finding) -> ScriptDifference | None:
     if in_r.text is not None or in_python.text is not None or ours.size != theirs.size or first.in_r.snapshot.is_model:
         return None
 
-    def fits(candidate: np.ndarray, wanted: np.ndarray = theirs) -> bool:
+    def fits(candidate: Array, wanted: Array = theirs) -> bool:
         return found.compare.differ(Cells(wanted), Cells(candidate)).complaint is None
 
     partner = found.partners[first.variable]
@@ -114,8 +116,14 @@ def _arrangement(found: Findings, first: Finding) -> ScriptDifference | None:
     return None
 
 
+def _rounding(found: Findings, first: Finding) -> ScriptDifference | None:
+    """Only a tolerance below the default counts this as a difference."""
+    is_rounding = find_difference(first.leaf.in_python, first.leaf.in_r).complaint is None
+    return _at(first, "last bit", f"They differ only by rounding. {_LAST_BIT_REMEDY}") if is_rounding else None
+
+
 def _unseeded(found: Findings, first: Finding) -> ScriptDifference | None:
-    for step in _ancestors(found, first):
+    for step in _ancestors(found, first, first.in_r.step.reads):
         if step.draw and not step.draw.is_seeded:
             advice = (
                 "This line draws without a seed, so R's own results change from run to run. Call set.seed before it."
@@ -143,8 +151,10 @@ def _departure(found: Findings, first: Finding) -> ScriptDifference | None:
 
 def _random_stream(found: Findings, first: Finding) -> ScriptDifference | None:
     draws = [step for step in found.r.steps[: first.in_r.place + 1] if step.draw]
-    states = {step.draw.after for step in found.python.steps if step.draw}
-    if not (draw := first.in_r.step.draw) or {draw.before if not draw.sets_seed else draw.after, draw.after} <= states:
+    states = {step.draw.after for step in found.python.steps[: first.in_python.place] if step.draw}
+    draw, own_draw = first.in_r.step.draw, first.in_python.step.draw
+    # A stream that is made and used in one expression leaves no trace.
+    if not draw or "RRandom" in first.in_python.step.reads or (own_draw and own_draw.after == draw.after):
         return None
     earlier_reads = [name for step in found.python.steps[: first.in_python.place + 1] for name in step.reads]
     if (not states and any(map(_OTHER_GENERATOR.search, earlier_reads))) or any(
@@ -203,16 +213,22 @@ def _forest_input(found: Findings, first: Finding) -> ScriptDifference | None:
         )
         return _at(first, "setting", f"The forests have other settings: {shown}.")
     inexact = [name for name in _DATA if name in leaves and leaves[name].is_inexact]
+    if "X" in inexact and np.array_equal(*(_ranks(each) for each in (leaves["X"].in_r, leaves["X"].in_python))):
+        inexact.remove("X")
     if inexact or (first.leaf.path == "$estimate" and any(each.in_r is first.in_r for each in found.last_bits)):
         advice = (
             f"The forest's {' and '.join(inexact) or 'nuisances'} differ in the last bit, which is enough to change "
             f"its splits. {_LAST_BIT_REMEDY}"
         )
-        return _last_bit_upstream(found, first) or _at(first, "last bit", advice)
+        return _last_bit_upstream(found, first, inexact == ["X"]) or _at(first, "last bit", advice)
     if _input(in_r, "has_old_seeds"):
         return _old_seeds(first)
     advice = "The data and the settings that grf records are the same. Compare the other arguments of the two calls."
     return _at(first, None, advice + " Tuning can also pick another setting than R's, though rarely." * bool(is_tuned))
+
+
+def _ranks(cells: Cells) -> Array:
+    return pd.DataFrame(cells.numbers).rank(na_option="top").to_numpy()
 
 
 def _old_seeds(first: Finding) -> ScriptDifference:
@@ -252,35 +268,46 @@ def _columns(snapshot: Snapshot) -> list[str]:
     return list(snapshot.parts if snapshot.cells is None or snapshot.cells.columns is None else snapshot.cells.columns)
 
 
-def _last_bit_upstream(found: Findings, first: Finding) -> ScriptDifference | None:
-    """Rounding is harmless until a forest grows on it."""
-    if not any(name.endswith("_forest") for name in first.in_r.step.reads):
+def _last_bit_upstream(found: Findings, first: Finding, of_covariates: bool = False) -> ScriptDifference | None:
+    """Rounding is harmless until a forest grows on it. Of covariates it sees only the order, which rarely changes."""
+    reads = set(first.in_r.step.reads)
+    if not any(name.endswith("_forest") for name in reads):
         return None
-    ancestors = _ancestors(found, first)
-    names = {name for step in ancestors for name in step.reads}
-    upstream = [
-        each for each in found.last_bits if each.in_r.step in ancestors and each.in_r.step is not first.in_r.step
-    ]
-    # Of a table's columns, those that the code names are the likelier.
-    named = [each for each in upstream if not each.leaf.path or each.leaf.path[1:] in names]
-    if not (culprits := named or upstream):
-        return None
-    moved = f"{first.name} in line {first.in_r.step.line} by {first.leaf.difference.largest:.2g}"
-    return _at(
-        culprits[0],
-        "last bit",
-        f"These differ only in the last bit, but a forest grows on them, which moves {moved}. {_LAST_BIT_REMEDY}",
-    )
+    if not of_covariates:
+        latest = {name: each for step in found.r.steps[: first.in_r.place] for name, each in step.changes.items()}
+        reads -= {name for name in reads & latest.keys() if _is_whole_matrix(latest[name], reads)}
+    ancestors = _ancestors(found, first, reads)[:-1]
+    words = reads.union(*(step.reads for step in ancestors))
+    for each in found.last_bits:
+        if each.in_r.step in ancestors and (of_covariates or not each.leaf.path or each.leaf.path[1:] in words):
+            moved = f"{first.name} in line {first.in_r.step.line} by {first.leaf.difference.largest:.2g}"
+            advice = f"These differ only in the last bit, but a forest grows on them, which moves {moved}."
+            return _at(each, "last bit", f"{advice} {_LAST_BIT_REMEDY}")
+    return None
 
 
-def _ancestors(found: Findings, first: Finding) -> list[Step]:
-    """The steps of R that the difference builds on, its own included, in order."""
-    steps, wanted = [first.in_r.step], set(first.in_r.step.reads)
-    for step in reversed(found.r.steps[: first.in_r.place]):
-        if wanted & step.changes.keys():
+def _is_whole_matrix(snapshot: Snapshot, words: set[str]) -> bool:
+    """Whether it has several columns, and the words name none of them."""
+    is_matrix = snapshot.cells.numbers.squeeze().ndim > 1 if snapshot.cells else not snapshot.is_model
+    return is_matrix and not words & set(_columns(snapshot))
+
+
+def _ancestors(found: Findings, first: Finding, reads: Iterable[str]) -> list[Step]:
+    """The steps of R that these names lead back to, in order, and last the difference's own."""
+    steps, wanted = [first.in_r.step], set(reads)
+    for place, step in reversed(list(enumerate(found.r.steps[: first.in_r.place]))):
+        if any(_feeds(found, place, name, wanted) for name in wanted & step.changes.keys()):
             steps.append(step)
             wanted = wanted - set(step.replaces) | set(step.reads)
     return steps[::-1]
+
+
+def _feeds(found: Findings, place: int, name: str, words: set[str]) -> bool:
+    """Where the words name some of a table's columns, a step that changed only others is of no account."""
+    now = found.r.steps[place].changes[name]
+    before = next((step.changes[name].parts for step in found.r.steps[:place][::-1] if name in step.changes), {})
+    named = words & now.parts.keys()
+    return now.is_model or not named or any(now.parts[column] is not before.get(column) for column in named)
 
 
 def _input(snapshot: Snapshot, name: str) -> float | None:

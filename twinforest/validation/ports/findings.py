@@ -1,6 +1,7 @@
 """Comparing two traces variable by variable, and finding the step at which each difference began."""
 
 import itertools
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
@@ -64,7 +65,8 @@ def find_differences(
         else:
             _compare_variable(found, name, runs, in_python[partners[name]])
             found.partners |= {name: partners[name]} if name in found.leaves else {}
-    found.only_in_python = [name for name in loose if name not in partners.values()]
+    used = {*partners.values(), *re.findall(r"\w+", " ".join(names.values()))}
+    found.only_in_python = [name for name in loose if name not in used]
     for findings in (found.differences, found.last_bits):
         findings.sort(key=lambda finding: finding.in_r.place)
     return found
