@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -89,30 +89,23 @@ def _arrangement(found: Findings, first: Finding) -> ScriptDifference | None:
         return found.compare.differ(Cells(wanted), Cells(candidate)).complaint is None
 
     partner = found.partners[first.variable]
-    if not np.nan_to_num(theirs % 1).any() and np.nanmin(theirs, initial=np.inf) >= 1 and fits(ours + 1):
+    if (np.isnan(theirs) | (theirs == np.floor(theirs)) & (theirs >= 1)).all() and fits(ours + 1):
         advice = (
             f"R counts positions from 1, and Python from 0. If these are positions, pair {first.variable} with "
             f"'{partner} + 1'."
         )
         return _at(first, "positions", advice)
     if ours.ndim > 1 and fits(ours.T):
-        return _at(
-            first,
-            "transposed",
-            f"The matrix is transposed. If that is meant, pair {first.variable} with '{partner}.T'.",
-        )
+        advice = f"The matrix is transposed. If that is meant, pair {first.variable} with '{partner}.T'."
+        return _at(first, "transposed", advice)
     if ours.ndim > 1 and ours.shape == theirs.shape and fits(ours.reshape(theirs.shape[::-1]).T):
         advice = (
             'The matrix is filled as if transposed: R goes column by column, and numpy row by row unless order="F".'
         )
         return _at(first, "transposed", advice)
     if not first.in_r.step.draw and ours.size > 2 and fits(np.sort(ours, axis=None), np.sort(theirs, axis=None)):
-        return _at(
-            first,
-            "order",
-            "The values are the same, in another order or shape. R's merge sorts its rows, and R reads a matrix "
-            "column by column.",
-        )
+        advice = "The values are the same, in another order or shape. Check the order of rows and columns."
+        return _at(first, "order", advice)
     return None
 
 
@@ -156,15 +149,11 @@ def _random_stream(found: Findings, first: Finding) -> ScriptDifference | None:
     # A stream that is made and used in one expression leaves no trace.
     if not draw or "RRandom" in first.in_python.step.reads or (own_draw and own_draw.after == draw.after):
         return None
-    earlier_reads = [name for step in found.python.steps[: first.in_python.place + 1] for name in step.reads]
-    if (not states and any(map(_OTHER_GENERATOR.search, earlier_reads))) or any(
-        map(_OTHER_GENERATOR.search, first.in_python.step.reads)
-    ):
-        return _at(
-            first,
-            "random stream",
-            "Python's own random numbers are not R's. Draw from stream = RRandom(seed), in R's order.",
-        )
+    # Without a stream of ours, any earlier line may have made numpy's generator.
+    suspects = found.python.steps[first.in_python.place if states else 0 : first.in_python.place + 1]
+    if any(_OTHER_GENERATOR.search(name) for step in suspects for name in step.reads):
+        advice = "Python's own random numbers are not R's. Draw from stream = RRandom(seed), in R's order."
+        return _at(first, "random stream", advice)
     # Go back over the draws that Python never matched, unless their own values agreed.
     culprit = first.in_r.step
     for step in reversed(draws[:-1]):
@@ -178,7 +167,10 @@ def _random_stream(found: Findings, first: Finding) -> ScriptDifference | None:
             "Python has no stream that starts where this seed does. Make one with stream = RRandom(seed), and use it "
             "for all draws and fits."
         )
-    elif culprit is not first.in_r.step:
+        seeded = [step for step in found.python.steps[: first.in_python.place] if "RRandom" in step.reads]
+        difference = _at(first, "random stream", advice, culprit.line)
+        return replace(difference, python_line=seeded[-1].line) if seeded else difference
+    if culprit is not first.in_r.step:
         advice = "This line draws from R's random stream, and Python has no such draw, so all later ones differ."
     elif first.in_r.snapshot.is_model and not first.in_python.step.draw:
         advice = "R's fit takes its seed from the random stream, so pass seed=stream."
@@ -213,7 +205,7 @@ def _forest_input(found: Findings, first: Finding) -> ScriptDifference | None:
         )
         return _at(first, "setting", f"The forests have other settings: {shown}.")
     inexact = [name for name in _DATA if name in leaves and leaves[name].is_inexact]
-    if "X" in inexact and np.array_equal(*(_ranks(each) for each in (leaves["X"].in_r, leaves["X"].in_python))):
+    if "X" in inexact and np.array_equal(_ranks(leaves["X"].in_r), _ranks(leaves["X"].in_python)):
         inexact.remove("X")
     if inexact or (first.leaf.path == "$estimate" and any(each.in_r is first.in_r for each in found.last_bits)):
         advice = (
@@ -233,9 +225,8 @@ def _ranks(cells: Cells) -> Array:
 
 def _old_seeds(first: Finding) -> ScriptDifference:
     if not _input(first.in_r.snapshot, "has_old_seeds"):
-        return _at(
-            first, "old seeds", "Only Python uses the old seeds of grf before 2.4.0. Leave out legacy_seed_threads."
-        )
+        advice = "Only Python uses the old seeds of grf before 2.4.0. Leave out legacy_seed_threads."
+        return _at(first, "old seeds", advice)
     advice = (
         "R uses the old seeds of grf before 2.4.0, which depend on its number of threads. Pass that as "
         "legacy_seed_threads."
