@@ -4,7 +4,7 @@
 # A statement in a loop is noted in its first `most_rounds` rounds, and again when the outermost loop has ended.
 trace_script <- function(lines, path, most_rounds) {
   trace <- list2env(list(
-    statements = list(), rounds = integer(), steps = list(), noted = list(), writers = list(), clock = 0, line = 0,
+    in_loops = list(), steps = list(), noted = list(), clock = 0, noted_at = 0, current = list(line = 0),
     loop_variables = character(), is_seeded = FALSE, most_rounds = most_rounds
   ))
   set.seed(NULL)
@@ -21,9 +21,12 @@ trace_script <- function(lines, path, most_rounds) {
           eval(instrumented(trace, script[[place]], attr(script, "srcref")[[place]][1], FALSE), globalenv())
         }
       },
-      finish = function() note_changes(trace, trace$current, ls(globalenv()))
+      finish = function() {
+        trace$current$in_loop <- FALSE
+        end_statement(trace, trace$current)
+      }
     ),
-    error = function(condition) c(failure(condition), line = trace$line)
+    error = function(condition) c(failure(condition), line = trace$current$line)
   )
   if (is.list(failed) && !is.null(failed[["error"]])) return(list(failure = failed))
   list(steps = trace$steps, loop_variables = trace$loop_variables)
@@ -40,7 +43,6 @@ words_in <- function(code) {
 # The statement between two calls of ours, and likewise each statement in its body.
 instrumented <- function(trace, code, line, in_loop) {
   head <- head_of(code)
-  id <- length(trace$statements) + 1
   target <- if (head %in% c("<-", "=", "<<-")) code[[2]]
   # In d$x <- 1 and names(d) <- "x", the variable is the innermost first argument.
   root <- target
@@ -48,41 +50,43 @@ instrumented <- function(trace, code, line, in_loop) {
   is_whole <- !is.null(target) && !is.call(target)
   bodies <- switch(head, "{" = seq_along(code)[-1], "if" = seq_along(code)[-(1:2)], "for" = , "while" = , "repeat" = length(code))
   reads <- unique(words_in(if (is_whole) code[[3]] else if (length(bodies)) code[-bodies] else code))
-  trace$statements[[id]] <- list(
+  statement <- list2env(list(
     line = line, reads = reads, writes = as.character(root), in_loop = in_loop, is_block = head == "{" || length(bodies) > 0,
-    replaces = is_whole && !as.character(root) %in% reads
-  )
-  trace$rounds[id] <- 0
+    replaces = is_whole && !as.character(root) %in% reads, rounds = 0, clock = 0
+  ))
+  if (in_loop) trace$in_loops <- c(trace$in_loops, statement)
   if (head == "for") trace$loop_variables <- c(trace$loop_variables, as.character(code[[2]]))
   places <- attr(code, "srcref")
   for (place in bodies) {
     own_line <- if (head == "{" && length(places)) places[[place]][1] else line
     code[place] <- list(instrumented(trace, code[[place]], own_line, in_loop || head %in% c("for", "while", "repeat")))
   }
-  call("{", as.call(list(begin_statement, trace, id)), code, as.call(list(end_statement, trace, id)))
+  call("{", as.call(list(begin_statement, trace, statement)), code, as.call(list(end_statement, trace, statement)))
 }
 
-begin_statement <- function(trace, id) {
-  trace$current <- id
-  trace$line <- trace$statements[[id]]$line
-  trace$stream <- globalenv()$.Random.seed
+begin_statement <- function(trace, statement) {
+  trace$current <- statement
+  trace$stream <- .GlobalEnv$.Random.seed
 }
 
-end_statement <- function(trace, id) {
-  statement <- trace$statements[[id]]
-  trace$clock <- trace$clock + 1
-  trace$rounds[id] <- trace$rounds[id] + 1
+end_statement <- function(trace, statement) {
+  statement$clock <- trace$clock <- trace$clock + 1
+  statement$rounds <- statement$rounds + 1
   if (!statement$in_loop) {
-    note_changes(trace, id, ls(globalenv()))
-  } else if (trace$rounds[id] <= trace$most_rounds && !statement$is_block) {
-    note_changes(trace, id, statement$writes)
-  } else if (length(statement$writes)) {
-    trace$writers[[statement$writes]] <- c(id, trace$clock)
+    note_changes(trace, statement, ls(globalenv()))
+    trace$noted_at <- trace$clock
+  } else if (statement$rounds <= trace$most_rounds && !statement$is_block) {
+    note_changes(trace, statement, statement$writes)
   }
 }
 
-note_changes <- function(trace, id, names) {
-  statement <- trace$statements[[id]]
+# The statement that last wrote a variable in the late rounds of the loop that has just ended, if any did.
+late_writer <- function(trace, name) {
+  writers <- Filter(function(each) identical(each$writes, name) && each$clock > trace$noted_at, trace$in_loops)
+  if (length(writers)) writers[[which.max(vapply(writers, `[[`, 0, "clock"))]]
+}
+
+note_changes <- function(trace, statement, names) {
   reads <- with_functions(statement$reads)
   before <- trace$stream
   after <- globalenv()$.Random.seed
@@ -94,21 +98,19 @@ note_changes <- function(trace, id, names) {
     if (is.function(value) || (name %in% names(trace$noted) && identical(value, trace$noted[[name]]))) next
     change <- setNames(list(snapshot(value, trace$noted[[name]])), name)
     trace$noted[name] <- list(value)
-    # A late round of a loop wrote it, so that statement gets the step.
-    if (statement$is_block && !is.null(writer <- trace$writers[[name]])) add_step(trace, writer[1], writer[2], change) else changes <- c(changes, change)
+    writer <- if (statement$is_block) late_writer(trace, name)
+    if (is.null(writer)) changes <- c(changes, change) else add_step(trace, writer, change)
   }
-  if (!statement$in_loop) trace$writers <- list()
   # Where a block ends, the stream has moved in the statements within it.
   stream <- if (!statement$is_block && !identical(before, after)) {
     list(before = stream_digest(before), after = stream_digest(after), is_seeded = trace$is_seeded, sets_seed = sets_seed)
   }
-  if (length(changes) || !is.null(stream)) add_step(trace, id, trace$clock, changes, stream)
+  if (length(changes) || !is.null(stream)) add_step(trace, statement, changes, stream)
 }
 
-add_step <- function(trace, id, clock, changes, stream = NULL) {
-  statement <- trace$statements[[id]]
+add_step <- function(trace, statement, changes, stream = NULL) {
   trace$steps[[length(trace$steps) + 1]] <- list(
-    clock = clock, line = statement$line, reads = with_functions(statement$reads), changes = changes, stream = stream,
+    clock = statement$clock, line = statement$line, reads = with_functions(statement$reads), changes = changes, stream = stream,
     replaces = if (statement$replaces) statement$writes else character()
   )
 }

@@ -1,5 +1,6 @@
 """`twinforest port`."""
 
+import re
 from argparse import Namespace
 from dataclasses import asdict, replace
 
@@ -41,7 +42,11 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         print(to_json(result))
     else:
-        print_text(", ".join(f"{name} {version}" for name, version in comparison.versions.items()) + "\n")
+        # The files also have the packages that those in the script depend on.
+        named = {"twinforest", "R", *re.findall(r"[\w.]+", "\n".join(comparison.scripts[0].lines))}
+        print_text(
+            ", ".join(f"{name} {version}" for name, version in comparison.versions.items() if name in named) + "\n"
+        )
         if len(comparison.table):
             print_frame(comparison.table.reset_index())
         print_text(comparison.verdict.replace("\t", " "))

@@ -245,7 +245,7 @@ def _other_columns(found: Findings, first: Finding) -> ScriptDifference | None:
                 (python_histories[found.partners[name]], first.in_python),
             )
         )
-        ours, theirs = (_columns(side[0].snapshot) if side else [] for side in (in_python, in_r))
+        ours, theirs = (side[0].snapshot.labels if side else [] for side in (in_python, in_r))
         pairs = pair_labels(theirs, ours)
         is_the_matrix = len(theirs) == first.in_r.snapshot.inputs["X"].cells.numbers.shape[1]  # type: ignore[union-attr]
         if pairs and is_the_matrix and [pairs.get(column) for column in theirs] != ours:
@@ -253,10 +253,6 @@ def _other_columns(found: Findings, first: Finding) -> ScriptDifference | None:
             advice = "A forest depends on which columns it has, and on their order."
             return ScriptDifference(name, in_r[0].step.line, in_python[0].step.line, np.nan, complaint, "order", advice)
     return None
-
-
-def _columns(snapshot: Snapshot) -> list[str]:
-    return list(snapshot.parts if snapshot.cells is None or snapshot.cells.columns is None else snapshot.cells.columns)
 
 
 def _last_bit_upstream(found: Findings, first: Finding, of_covariates: bool = False) -> ScriptDifference | None:
@@ -280,7 +276,7 @@ def _last_bit_upstream(found: Findings, first: Finding, of_covariates: bool = Fa
 def _is_whole_matrix(snapshot: Snapshot, words: set[str]) -> bool:
     """Whether it has several columns, and the words name none of them."""
     is_matrix = snapshot.cells.numbers.squeeze().ndim > 1 if snapshot.cells else not snapshot.is_model
-    return is_matrix and not words & set(_columns(snapshot))
+    return is_matrix and not words & set(snapshot.labels)
 
 
 def _ancestors(found: Findings, first: Finding, reads: Iterable[str]) -> list[Step]:

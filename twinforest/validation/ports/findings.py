@@ -3,15 +3,19 @@
 import itertools
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from twinforest.core.messages import quoted
-from twinforest.validation.ports.pairing import Comparer, Leaf, pair_variables
+from twinforest.core.results import INTERVAL_COLUMNS, AverageEffect
+from twinforest.validation.ports.pairing import Comparer, Leaf, pair_labels, pair_variables
 from twinforest.validation.ports.snapshots import are_same
 from twinforest.validation.ports.trace import Trace, Version
 from twinforest.validation.sameness import Cells
 
 Run = list[Version]
+
+# Our results have these beside what R's have.
+_DERIVED = {*INTERVAL_COLUMNS, *(each.name for each in fields(AverageEffect))}
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,10 @@ def find_differences(
             found.partners |= {name: partners[name]} if name in found.leaves else {}
     used = {*partners.values(), *re.findall(r"\w+", " ".join(names.values()))}
     found.only_in_python = [name for name in loose if name not in used]
+    for name, partner in found.partners.items():
+        theirs, ours = in_r[name][-1][-1].snapshot.labels, in_python[partner][-1][-1].snapshot.labels
+        if paired := set(pair_labels(theirs, ours).values()):
+            found.only_in_python += [f"{partner}[{label!r}]" for label in ours if label not in paired | _DERIVED]
     for findings in (found.differences, found.last_bits):
         findings.sort(key=lambda finding: finding.in_r.place)
     return found

@@ -139,7 +139,7 @@ def _parts(snapshot: Snapshot, partner: Snapshot) -> dict[str, Snapshot]:
         name: Snapshot(
             "array", Cells(cells.numbers[..., place], None if cells.text is None else cells.text[..., place], rows)
         )
-        for place, name in enumerate(labels)
+        for place, name in enumerate(labels.astype(str))
     }
 
 
@@ -164,9 +164,10 @@ def _aligned(in_r: Cells, in_python: Cells) -> list[Cells]:
     """Without axes of length one. Rows go by name if both sides have the same names, and else by position."""
     rows = None
     if in_r.rows is not None and in_python.rows is not None and len(in_r.rows) == len(in_python.rows):
-        pairs = pair_labels(in_r.rows, in_python.rows)
+        names = in_python.rows.astype(str)
+        pairs = pair_labels(in_r.rows, names) if names.is_unique else {}
         if len(pairs) == len(in_r.rows):
-            order, rows = in_python.rows.get_indexer(pd.Index([pairs[name] for name in in_r.rows])), in_r.rows
+            order, rows = names.get_indexer(pd.Index([pairs[name] for name in in_r.rows])), in_r.rows
             in_python = Cells(in_python.numbers[order], None if in_python.text is None else in_python.text[order])
     labels = (rows, None) if in_r.numbers.squeeze().shape[:1] == in_r.numbers.shape[:1] else (None, None)
     shapes = [(0,) if not each.numbers.size else each.numbers.squeeze().shape for each in (in_r, in_python)]

@@ -181,7 +181,10 @@ class _Tracer:
             value = eval(name, self._namespace) if name in self._expressions else self._namespace[name]
         except Exception:  # An expression may have no meaning until the script has gone further.
             return None
-        return python_snapshot(value, self._noted.get(name))
+        try:
+            return python_snapshot(value, self._noted.get(name))
+        except Exception as error:  # Any object can be here, and our looking at it must not stop the script.
+            return Snapshot("other", description=f"unreadable ({type(error).__name__})")
 
     def _add_step(
         self, clock: int, statement: _Statement, changes: dict[str, Snapshot], draw: Draw | None = None

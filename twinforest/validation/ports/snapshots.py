@@ -1,17 +1,20 @@
 """What is compared of a variable, in one form for both languages."""
 
 import dataclasses
-import re
+import math
+import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from twinforest.core.departures import Departure
-from twinforest.core.fits import BartFit, ForestFit
+from twinforest.core.fits import BartFit, Fit, ForestFit
 from twinforest.core.ranking import RankAverage
 from twinforest.core.results import Estimates
 from twinforest.core.tables import as_frame, is_polars
@@ -19,7 +22,8 @@ from twinforest.validation.sameness import Cells
 
 _DEEPEST = 6
 _MOST_PARTS = 10_000
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?")
+_MOST_CELLS = 10**8
+_PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d*[1-9])?$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,21 +38,25 @@ class Snapshot:
     departures: tuple[Departure, ...] = ()
 
     @property
+    def labels(self) -> list[str]:
+        """Of its parts, or of its columns."""
+        return list(self.parts if self.cells is None or self.cells.columns is None else self.cells.columns)
+
+    @property
     def is_model(self) -> bool:
         return self.kind in ("forest", "bart", "regression")
+
+
+# A fit's record never changes, and its predictions can take long.
+_OF_FITS: weakref.WeakKeyDictionary[Fit, Snapshot] = weakref.WeakKeyDictionary()
 
 
 def array_snapshot(value: Any) -> Snapshot:
     """A copy of a number, vector or matrix. Its text is made alike where the two languages only spell it otherwise."""
     if isinstance(value, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         series = pd.Series(value)
-        # Only labels that are text can be meant as names. R numbers its rows otherwise than pandas does.
-        names = (
-            series.index.astype(str)
-            if series.index.nlevels == 1 and not isinstance(series.index, pd.RangeIndex)
-            else None
-        )
-        return Snapshot("array", replace(_cells(series), rows=names))
+        is_labelled = series.index.nlevels == 1 and not isinstance(series.index, pd.RangeIndex)
+        return Snapshot("array", replace(_cells(series), rows=series.index if is_labelled else None))
     if isinstance(value, pd.DataFrame):
         rows = None if value.index.dtype.kind in "iu" else value.index.map(str)
         columns = None if isinstance(value.columns, pd.RangeIndex) else value.columns.map(str)
@@ -61,22 +69,32 @@ def array_snapshot(value: Any) -> Snapshot:
 def _cells(values: Any) -> Cells:
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiub":
         return Cells(np.array(values, np.float64))
-    codes, distinct = pd.factorize(values if values.ndim == 1 else values.ravel())
-    known = Cells.of(np.array([*map(_plain_cell, pd.Index(distinct, tupleize_cols=False)), None], object))
-    numbers, text = (
-        each if each is None else each[codes].reshape(values.shape) for each in (known.numbers, known.text)
-    )
-    return Cells(np.asarray(numbers), text)
+    flat = values if values.ndim == 1 else values.ravel()
+    if pd.api.types.infer_dtype(flat) == "string":
+        found = _text_cells(pa.array(flat, pa.large_string(), from_pandas=True))
+    else:
+        codes, distinct = pd.factorize(flat)
+        known = Cells.of(np.array([*map(_plain_cell, pd.Index(distinct, tupleize_cols=False)), None], object))
+        if known.text is not None:
+            spelled = _text_cells(pa.array(known.text, pa.large_string()))
+            known = Cells(np.fmin(known.numbers, spelled.numbers), spelled.text)
+        found = Cells(known.numbers[codes], None if known.text is None else known.text[codes])
+    return Cells(found.numbers.reshape(values.shape), None if found.text is None else found.text.reshape(values.shape))
+
+
+def _text_cells(texts: Any) -> Cells:
+    """R's factors hold numbers as text, and its `read.csv` keeps dates as text, and padding and blanks too."""
+    texts = pc.replace_substring_regex(pc.utf8_trim_whitespace(texts), " 00:00:00$", "")
+    is_number = pc.match_substring_regex(texts, _PLAIN_NUMBER)
+    numbers = pc.if_else(is_number, texts, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    words = pc.if_else(pc.or_(is_number, pc.equal(texts, "")), None, texts)
+    return Cells(numbers, words.to_numpy(zero_copy_only=False) if words.null_count < len(words) else None)
 
 
 def _plain_cell(cell: Any) -> Any:
-    """R's factors hold numbers as text, and its `read.csv` keeps dates as text, and padding and blanks too."""
-    if isinstance(cell, pd.Timestamp):
-        return str(cell.tz_localize(None)).removesuffix(" 00:00:00")
-    if isinstance(cell, str):
-        text = cell.strip()
-        return float(text) if _PLAIN_NUMBER.fullmatch(text) else text.removesuffix(" 00:00:00") or None
-    return cell
+    if isinstance(cell, pd.Interval):
+        return str(cell).replace(" ", "")  # This is how R's `cut` names its levels.
+    return cell.tz_localize(None) if isinstance(cell, pd.Timestamp) else cell
 
 
 def python_snapshot(value: Any, earlier: Snapshot | None = None, depth: int = 0) -> Snapshot | None:
@@ -85,7 +103,12 @@ def python_snapshot(value: Any, earlier: Snapshot | None = None, depth: int = 0)
     Whatever has not changed since the `earlier` snapshot is that one's own object.
     """
     found = _snapshot(value, earlier, depth)
-    if found is None or earlier is None or (found.kind, found.description) != (earlier.kind, earlier.description):
+    if (
+        found is None
+        or earlier is None
+        or found.kind in ("forest", "bart")
+        or (found.kind, found.description) != (earlier.kind, earlier.description)
+    ):
         return found
     has_same_parts = list(found.parts.items()) == list(earlier.parts.items())
     return earlier if has_same_parts and are_same(found.cells, earlier.cells) else found
@@ -113,11 +136,15 @@ def _snapshot(value: Any, earlier: Snapshot | None, depth: int) -> Snapshot | No
         return other
     if hasattr(value, "get_params") and hasattr(value, "fit"):
         return _estimator_snapshot(value, parts_of, other)
-    if hasattr(value, "params") and hasattr(value, "bse"):  # These are statsmodels' names.
+    if type(value).__module__.startswith("statsmodels") and hasattr(value, "bse"):
         return Snapshot("regression", parts=parts_of({"estimate": value.params, "std_error": value.bse}))
     departures = tuple(getattr(value, "departures", ())) if type(value).__module__.startswith("twinforest") else ()
     if (named := _named_parts(value)) is not None:
         return Snapshot("list", parts=parts_of(named), departures=departures) if len(named) <= _MOST_PARTS else other
+    if (
+        math.prod(value.shape) if sparse.issparse(value) else len(value) if isinstance(value, range) else 0
+    ) > _MOST_CELLS:
+        return other
     if is_polars(value) or sparse.issparse(value):
         value = value.toarray() if sparse.issparse(value) else value.to_numpy()
     try:
@@ -132,6 +159,7 @@ def _named_parts(value: Any) -> Mapping[Any, Any] | None:
     if isinstance(value, Estimates):
         return {**value.table, **({"toc": value.toc} if isinstance(value, RankAverage) else {})}
     if isinstance(value, pd.DataFrame):
+        value = value.reset_index(drop=True) if value.index.dtype.kind in "iu" else value  # R numbers rows otherwise.
         names = [".".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in value]
         counts = pd.Series(names, dtype=object).groupby(names).cumcount() if names else []
         return {
@@ -155,6 +183,8 @@ def _estimator_snapshot(estimator: Any, parts_of: Any, other: Snapshot) -> Snaps
     if not any(name.endswith("_") for name in vars(estimator)):
         return None
     fit = getattr(estimator, "_fitted", None)
+    if isinstance(fit, ForestFit | BartFit) and fit in _OF_FITS:
+        return _OF_FITS[fit]
     if isinstance(fit, ForestFit):
         kind, results, inputs = "forest", _forest_results(estimator, fit), _forest_inputs(estimator, fit)
     elif isinstance(fit, BartFit):
@@ -163,7 +193,7 @@ def _estimator_snapshot(estimator: Any, parts_of: Any, other: Snapshot) -> Snaps
         return other
     inputs["has_seed"] = estimator.seed is not None
     found = {name: array_snapshot(each) for name, each in inputs.items() if each is not None}
-    return Snapshot(kind, None, parts_of(results), found, departures=fit.departures)
+    return _OF_FITS.setdefault(fit, Snapshot(kind, None, parts_of(results), found, departures=fit.departures))
 
 
 def _forest_results(forest: Any, fit: ForestFit) -> dict[str, Any]:
