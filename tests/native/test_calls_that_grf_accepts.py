@@ -144,6 +144,14 @@ def test_a_huge_constant_outcome_does_not_drown_the_others(name):
     assert_close(huge.predict()[:, 0], zero.predict()[:, 0])
 
 
+def test_the_rounding_errors_of_a_constant_outcome_are_not_taken_for_confounding():
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(300, 3))
+    w, y = rng.random(300) < 0.25 + 0.5 * (X[:, 0] > 0), 2 * (X[:, 0] > 0) + rng.normal(size=300)
+    fit = twinforest.MultiArmCausalForest(num_trees=100, seed=1).fit(X, np.c_[y, np.full(300, 0.1)], w)
+    assert fit.average_treatment_effect().departures == ()
+
+
 def test_outcomes_that_are_all_constant_and_a_constant_regressor_are_refused():
     with pytest.raises(ValueError, match="y's column 'y0' is constant"):
         twinforest.MultiRegressionForest().fit(D.X, np.ones((150, 2)))

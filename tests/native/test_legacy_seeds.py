@@ -126,6 +126,7 @@ def test_the_count_is_found_from_predictions_or_from_a_rounded_figure():
     assert search(known=in_r("predict(fit)$predictions")) == 6
     estimate, std_error = in_r("grf::average_treatment_effect(fit)")
     assert search(known=[round(estimate, 4), round(std_error, 3)], result=effect, decimals=[4, 3]) == 6
+    assert search(known=[1e9, np.nan, estimate], result=lambda fit: [1e9, 0, effect(fit)[0]]) == 6
     assert search(known=bridge.CausalForest(num_trees=50, seed=11).fit(D.X, D.y, D.w).predict()) is None
 
 
@@ -164,6 +165,7 @@ def test_the_search_says_when_no_count_fits_or_several_do_or_one_could_by_chance
         ({"decimals": [2, 3]}, "decimals has 2 values"),
         ({"decimals": 0.01}, "decimals must be a whole number"),
         ({"candidates": 8}, "candidates must list"),
+        ({"candidates": []}, "candidates must list"),
         ({"candidates": range(8)}, "from 1 to"),
     ],
 )

@@ -137,8 +137,8 @@ def require_estimates(values: Array, what: str, num_trees: int, out_of_bag: bool
     if undefined.any():
         num_rows = undefined.reshape(len(values), -1).any(axis=1).sum()
         raise ValueError(
-            f"There is no {'out-of-bag ' if out_of_bag else ''}{what} for {counted(num_rows)}: too few of the "
-            f"{counted(num_trees, 'tree')} {'leave them out of bag and ' if out_of_bag else ''}have usable "
+            f"There is no {'out-of-bag ' if out_of_bag else ''}{what} for {counted(num_rows)}: too few trees, "
+            f"of {num_trees:,} in all, {'leave them out of bag and ' if out_of_bag else ''}have usable "
             "rows in their leaves. Use more trees (num_trees) or larger leaves (min_node_size)"
             f"{', or a smaller sample_fraction' if out_of_bag else ''}."
         )

@@ -41,8 +41,10 @@ def grow(
     if spec.compute_oob_predictions:
         forest.predict(ForestQuery(None, resources.num_threads))
     if not forest.split_frequencies(1).any():
+        tuned = {} if forest.tuning is None else forest.tuning.params
         warn(
-            f"No tree could split ({counted(sample.num_rows)}, min_node_size={options.min_node_size}), so "
+            f"No tree could split ({counted(sample.num_rows)}, "
+            f"min_node_size={tuned.get('min_node_size', options.min_node_size)}), so "
             "differences between rows' estimates are noise. Use more rows or a smaller min_node_size.",
             NoSplitWarning,
         )

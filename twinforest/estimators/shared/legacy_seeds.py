@@ -43,7 +43,8 @@ def find_legacy_seed_threads(
     data : tables and vectors
         The arguments of its `fit`, such as X, y and w.
     known : number, list or table
-        What R gave. A pandas object is matched by label to a result that has labels, and can then hold only some rows.
+        What R gave, with NaN for what is not known. A pandas object is matched by label to a result that has labels,
+        and can then hold only some rows.
     result : function
         From a fitted forest to the numbers that `known` holds. By default they are the out-of-bag predictions.
     decimals : int or list of int
@@ -78,7 +79,7 @@ def find_legacy_seed_threads(
     wanted = _as_numbers(known, "known")
     if not np.isfinite(wanted).any():
         raise ValueError(f"known must hold at least one finite number, not {known!r}.")
-    allowed = _rounding(decimals, wanted.shape) + _AGREEMENT * np.nanmax(np.abs(wanted))
+    allowed = _rounding(decimals, wanted.shape) + _AGREEMENT * np.abs(wanted)
     results = []
     with Progress("Trying thread counts", len(counts)) as progress:
         for count in counts:
@@ -96,9 +97,10 @@ def _check_search(forest: Any, result: Any, candidates: Iterable[int]) -> list[i
         raise ValueError("The forest needs R's seed: seed=42 for seed = 42, or seed=RRandom(42) after set.seed(42).")
     if result is not None and not callable(result):
         raise ValueError(f"result must be a function from a fitted forest to numbers, not {result!r}.")
-    if not pd.api.types.is_list_like(candidates):
+    counts = list(candidates) if pd.api.types.is_list_like(candidates) else []
+    if not counts:
         raise ValueError(f"candidates must list thread counts, as range(1, 129) does, not {candidates!r}.")
-    return list(dict.fromkeys([*map(check_legacy_seed_threads, candidates), None]))
+    return list(dict.fromkeys([*map(check_legacy_seed_threads, counts), None]))
 
 
 def _as_numbers(values: Any, name: str) -> Array:
