@@ -21,7 +21,7 @@ on.exit(suppressMessages(untrace("km", where = asNamespace("DiceKriging"))))
 arguments <- list(X, y, num.trees = 20, tune.parameters = "all", tune.num.trees = 30, tune.num.reps = 25, seed = 7)
 if (causal) arguments <- c(arguments, list(W = w, Y.hat = 0, W.hat = 0.5))
 fit <- do.call(if (causal) grf::causal_forest else grf::regression_forest, arguments)
-trials
+unname(trials)
 """
 
 
