@@ -11,7 +11,7 @@ import twinforest
 from twinforest import bridge
 
 PROJECT = Path(__file__).parents[1]
-FUNCTIONS, ARGUMENTS = (PROJECT / "docs" / "migrating.md").read_text().split("## Arguments")
+FUNCTIONS, ARGUMENTS = (PROJECT / "docs" / "migrating.md").read_text().split("## Functions")[1].split("## Arguments")
 
 
 def quoted(text):

@@ -142,3 +142,11 @@ def test_new_points_are_made_for_tables_with_categories_gaps_and_labels(data, co
     assert "new points / predict" in validation.Baseline.of(report.ours.fit).quantities
     schema, matrix = report.ours.fit._sample.schema, report.ours.fit._sample.X
     np.testing.assert_array_equal(schema.encode(schema.decode(matrix))[0], matrix)
+
+
+def test_estimates_that_are_nan_on_both_sides_are_not_agreement(data):
+    forest = RegressionForest(num_trees=4, sample_fraction=1, ci_group_size=1, seed=1, match_r=True)
+    comparison = validation.compare(forest, data.X, data.y)
+    assert "new points" in comparison.table.index
+    assert comparison.not_compared["predictions"] == "Every value is NaN on both sides."
+    assert f"no out-of-bag estimate for {len(data.y)} rows" in str(forest.fit(data.X, data.y).summary())

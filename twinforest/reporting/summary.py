@@ -85,6 +85,8 @@ def summarise(fit: Any, **average_options: Any) -> Summary:
 
     def spread(estimates: Any) -> pd.DataFrame:
         columns = pd.DataFrame(estimates, columns=fit._fitted.labels)
+        if num_missing := columns.isna().any(axis=1).sum():
+            summary.lines.append(f"There is no out-of-bag estimate for {counted(num_missing)}.")
         shown = (
             columns.iloc[:, :: -(-columns.shape[1] // _MOST_ROWS)]
             .quantile(list(QUANTILES.values()))

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,7 +23,7 @@ from twinforest.validation.quantities import (
     rounding_caveat,
 )
 from twinforest.validation.reading import Reading
-from twinforest.validation.sameness import Difference, find_difference
+from twinforest.validation.sameness import Cells, Difference, find_difference
 from twinforest.validation.sides import Side
 from twinforest.validation.timing import stopwatch
 from twinforest.validation.twins import r_twin
@@ -125,6 +125,7 @@ class Comparison:
         """The quantities that were left out, each with the reason."""
         ours, theirs = self.ours.readings, self.reference.readings
         reasons = dict.fromkeys(ours.quantities, "The reference does not offer it.") | theirs.unavailable
+        reasons |= dict.fromkeys(ours.quantities.keys() & theirs.quantities, "Every value is NaN on both sides.")
         reasons |= ours.unavailable | dict.fromkeys(self.skipped, "It was skipped.")
         return {name: why for name, why in reasons.items() if name not in (*self.table.index, *self.departing)}
 
@@ -286,12 +287,22 @@ def _offers(readings: Readings, name: str) -> bool:
     return name in readings.quantities or name in readings.unavailable
 
 
+def _is_blank(values: Any) -> bool:
+    """Under `match_r=True`, so are the estimates of a forest that leaves no row out of bag."""
+    if isinstance(values, Mapping):
+        return all(map(_is_blank, values.values()))
+    cells = Cells.of(values)
+    return cells.text is None and bool(np.isnan(cells.numbers).all())
+
+
 def _differences(ours: Readings, theirs: Readings) -> dict[str, Difference]:
     """A quantity that the reference alone gives, or alone refuses, is a difference."""
     found = {}
     for name in sorted({*ours.quantities, *theirs.quantities}, key=QUANTITIES.index):
         first, second = ours.quantities.get(name), theirs.quantities.get(name)
         if first is not None and second is not None:
+            if _is_blank(first.values) and _is_blank(second.values):
+                continue
             found[name] = find_difference(
                 as_far_as(first.values, second.values), second.values, max(first.tolerance, second.tolerance)
             )

@@ -1,31 +1,49 @@
 """Functions of single numbers, by the C library as in R. numpy has routines of its own, which round otherwise."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from twinforest.core.machine import thread_count
 from twinforest.core.typing import Array
 from twinforest.native.arithmetic.normal import normal_probability, normal_quantile, upper_normal_quantile
 from twinforest.native.jit.arrays import read_only
 from twinforest.native.jit.compiler import inlined, kernel
+from twinforest.native.parallel import run_tasks, split_evenly
 
 EXP, LOG, LOG1P, SIN, COS, PLOGIS, PNORM, QNORM, UPPER_QNORM = range(9)
+_LEAST_SHARED, _TASK_SIZE = 50_000, 500_000
 
 
 def apply(function: int, values: Any) -> Array:
     results = np.empty(np.shape(values))
-    _apply(function, read_only(values).reshape(-1), results.reshape(-1))
+    _in_parts(functools.partial(_apply, function), [values], results)
     return results
 
 
 def power(bases: Any, exponents: Any) -> Array:
     """Both broadcast as in numpy."""
     results = np.empty(np.broadcast_shapes(np.shape(bases), np.shape(exponents)))
-    flat = (each if np.size(each) == 1 else np.broadcast_to(each, results.shape) for each in (bases, exponents))
-    bases, exponents = (read_only(each).reshape(-1) for each in flat)
-    _raise(bases, exponents, results.reshape(-1))
+    spread = [each if np.size(each) == 1 else np.broadcast_to(each, results.shape) for each in (bases, exponents)]
+    _in_parts(_raise, spread, results)
     return results
+
+
+def _in_parts(run: Callable[..., None], arguments: list[Any], results: Array) -> None:
+    """The C library takes one number at a time, so long arrays are shared among threads."""
+    *inputs, outputs = *(read_only(each).reshape(-1) for each in arguments), results.reshape(-1)
+
+    def run_part(part: range) -> None:
+        run(*(each if len(each) == 1 else each[part.start : part.stop] for each in (*inputs, outputs)))
+
+    if len(outputs) < _LEAST_SHARED:
+        return run(*inputs, outputs)
+    num_threads = thread_count(None)
+    size = min(_TASK_SIZE, max(_LEAST_SHARED // 2, -(-len(outputs) // num_threads)))
+    run_tasks(run_part, split_evenly(len(outputs), size, num_threads), num_threads, "Computing")
 
 
 @kernel

@@ -11,15 +11,20 @@ from twinforest.native.jit.compiler import inlined
 
 Pair = tuple[float, float]
 
-_EXPONENT_BITS = 0x7FF << 52
+_EXPONENT_BITS = np.uint64(0x7FF << 52)
 _HALF_UNIT = 2.0**-64
 _SPLITTER = 2.0**27 + 1
 
 
 @inlined
+def bits_of(value: float) -> np.uint64:
+    return np.float64(value).view(np.uint64)
+
+
+@inlined
 def binade(value: float) -> float:
     """The largest power of two that is at most the value's size."""
-    return float(np.int64(np.float64(value).view(np.int64) & _EXPONENT_BITS).view(np.float64))
+    return float(np.uint64(bits_of(value) & _EXPONENT_BITS).view(np.float64))
 
 
 @inlined
@@ -42,6 +47,12 @@ def add(first: Pair, second: Pair) -> Pair:
     partial, first_loss = exact_sum(error, first[1])
     tail, second_loss = exact_sum(partial, second[1])
     return _rounded(head, tail, first_loss + second_loss)
+
+
+@inlined
+def add_double(first: Pair, second: float) -> Pair:
+    head, error = exact_sum(first[0], second)
+    return _rounded(head, *exact_sum(error, first[1]))
 
 
 @inlined

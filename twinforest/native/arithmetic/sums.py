@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.arithmetic.pairs import Pair, add, binade, divide, exact_sum, rounding_shift, square
+from twinforest.native.arithmetic.pairs import (
+    Pair,
+    add,
+    add_double,
+    binade,
+    bits_of,
+    divide,
+    exact_sum,
+    rounding_shift,
+    square,
+)
 from twinforest.native.jit.arrays import read_only
 from twinforest.native.jit.compiler import helper, inlined, kernel
 
@@ -14,8 +24,11 @@ _TOTAL, _AVERAGE, _MEAN, _VARIANCE = range(4)
 _BLOCK = 1024
 # A sum of so few terms passes a power of two at most of its steps.
 _SHORT = 32
-# Within a block, the part of a sum that its leading double leaves out stays below this share of it.
-_DRIFT = 2.0**-40
+# Within a block, the part of a sum that its leading double leaves out stays below this many of that double's last bits.
+_DRIFT = np.uint64(2 * _BLOCK)
+_BINADE_WITHOUT_DRIFT = np.uint64(2**52 - 4 * _BLOCK)
+# The error that a term leaves, and its own low part, add up exactly if it is at least this share of the sum.
+_LEAST_SHARE = 2.0**-40
 
 
 def total(values: Array, axis: int = -1, skip_missing: bool = False) -> Any:
@@ -95,7 +108,7 @@ def _sum_deviations(vector: Array, centre: Pair, is_squared: bool, workspace: Ar
     for start in range(0, len(vector), _BLOCK):
         block = vector[start : start + _BLOCK]
         for place in range(len(block)):
-            highs[place], lows[place] = add((block[place], 0.0), (-centre[0], -centre[1]))
+            highs[place], lows[place] = add_double((-centre[0], -centre[1]), block[place])
         if is_squared:
             for place in range(len(block)):
                 highs[place], lows[place] = square((highs[place], lows[place]))
@@ -111,7 +124,7 @@ def _add_terms(so_far: Pair, highs: Array, lows: Array | None, running: Array | 
         if len(highs) > _SHORT:
             so_far, place = _add_within_binade(so_far, highs, lows, running, place)
         if place < len(highs):
-            so_far = add(so_far, (highs[place], 0.0 if lows is None else lows[place]))
+            so_far = add_double(so_far, highs[place]) if lows is None else add(so_far, (highs[place], lows[place]))
             if running is not None:
                 running[place] = so_far[0]
             place += 1
@@ -128,7 +141,8 @@ def _add_within_binade(
     double that is shifted to round at that very bit.
     """
     head, size = so_far[0], binade(so_far[0])
-    shift, middle, reach = rounding_shift(size), np.copysign(1.5 * size, head), (0.5 - _DRIFT) * size
+    # Comparing bits leaves the processor's adders to the sums.
+    shift, nearest_zero = rounding_shift(size), bits_of(np.copysign(size, head)) + _DRIFT
     shifted_tail, place = so_far[1] + shift, np.uint64(first)
     if shifted_tail - shift != so_far[1]:
         return so_far, first  # The sum lies just below the power of two that is its nearest double.
@@ -136,9 +150,9 @@ def _add_within_binade(
         following = head + highs[place]
         error = highs[place] - (following - head)
         tail = error if lows is None else error + lows[place]
-        if not abs(following - middle) < reach and highs[place] != 0:
+        if bits_of(following) - nearest_zero >= _BINADE_WITHOUT_DRIFT and highs[place] != 0:
             break
-        if lows is not None and tail - error != lows[place]:
+        if lows is not None and abs(highs[place]) < _LEAST_SHARE * size and lows[place] != 0:
             break
         head, shifted_tail = following, shifted_tail + tail
         if running is not None:

@@ -30,7 +30,7 @@ def draw_multinomials(generator: Array, size: int, chances: Array, match_r: bool
     """`counts` has a row of zeros for each draw."""
     everything = (0.0, 0.0)
     for chance in chances:
-        everything = pairs.add(everything, (chance, 0.0))
+        everything = pairs.add_double(everything, chance)
     for row in counts:
         # A share of one half decides which way the binomial is mirrored, so its last bit matters.
         trials, remaining = size, everything
@@ -38,7 +38,7 @@ def draw_multinomials(generator: Array, size: int, chances: Array, match_r: bool
             if chance and trials:
                 share = pairs.divide((chance, 0.0), remaining)[0]
                 row[kind] = binomial(generator, trials, share, match_r) if share < 1 else trials
-                trials, remaining = trials - row[kind], pairs.add(remaining, (-chance, 0.0))
+                trials, remaining = trials - row[kind], pairs.add_double(remaining, -chance)
         row[len(chances) - 1] = trials
 
 
