@@ -82,6 +82,20 @@ FITS = {
     "line": ("best_linear_projection(a, X)", "a.best_linear_projection(X)"),
     "rate": ("rank_average_treatment_effect(a, X[, 1])", "a.rank_average_treatment_effect(X[:, 0])"),
     "b": ("probability_forest(X, factor(w), num.trees = 50)", "ProbabilityForest(num_trees=50, seed=s).fit(X, w)"),
+    "d": (
+        "instrumental_forest(X, y, w, w, num.trees = 50)",
+        "InstrumentalForest(num_trees=50, seed=s).fit(X, y, w, w)",
+    ),
+    "e": ("quantile_forest(X, y, num.trees = 50)", "QuantileForest(num_trees=50, seed=s).fit(X, y)"),
+    "f": ("survival_forest(X, abs(y), w, num.trees = 50)", "SurvivalForest(num_trees=50, seed=s).fit(X, abs(y), w)"),
+    "g": (
+        "multi_arm_causal_forest(X, y, factor(w), num.trees = 50)",
+        "MultiArmCausalForest(num_trees=50, seed=s).fit(X, y, w)",
+    ),
+    "h": ("lm_forest(X, y, X, num.trees = 50)", "LMForest(num_trees=50, seed=s, match_r=True).fit(X, y, X)"),
+    "i": ("ll_regression_forest(X, y, num.trees = 50)", "LocalLinearForest(num_trees=50, seed=s).fit(X, y)"),
+    "j": ("boosted_regression_forest(X, y, num.trees = 50)", "BoostedRegressionForest(num_trees=50, seed=s).fit(X, y)"),
+    "k": ("dbarts::bart2(X, w, k = 2, n.threads = 1, verbose = FALSE)", "Bart(seed=s).fit(X, w)"),
     "c": ("dbarts::bart(X, y, ntree = 9, verbose = FALSE)", "Bart.classic(n_trees=9, seed=s).fit(X, y)"),
 }
 
@@ -150,12 +164,34 @@ def test_fits_and_their_analyses_are_compared(port, is_right):
             DATA[1] + "z = y * (1 / 3)\np = CausalForest(num_trees=50, seed=1).fit(X, z, w).predict()",
             ("z", 2, 2, "last bit"),
         ),
+        (
+            DATA[0]
+            + "X <- X / 3\nk <- X[, 1] > 0\nz <- y / 3\nf <- regression_forest(X, z * k, num.trees = 50, seed = 1)",
+            DATA[1]
+            + "X = X * (1 / 3)\nk = X[:, 0] > 0\nz = y * (1 / 3)\nf = RegressionForest(num_trees=50, seed=1).fit(X, z)",
+            ("z", 4, 4, "last bit"),
+        ),
     ],
     ids=lambda value: "-".join(map(str, value)) if isinstance(value, tuple) else "",
 )
 def test_the_first_difference_has_its_lines_and_cause(port, in_r, in_python, expected):
     found = port(in_r, in_python)
     assert where(found) == expected, found.verdict
+
+
+def test_a_table_that_r_changes_in_place_is_followed(port):
+    found = port("d <- data.table::data.table(a = 1:2)\nd[1, a := 5L]", "d = pd.DataFrame({'a': [1, 2]})")
+    assert where(found) == ("d$a", 2, 1, None)
+
+
+def test_looking_at_a_fit_does_not_move_rs_stream(port):
+    in_r = """
+    registerS3method("vcov", "resampled", function(object) matrix(runif(1)), asNamespace("stats"))
+    set.seed(1)
+    fit <- structure(list(coefficients = 1), class = "resampled")
+    x <- runif(1)
+    """
+    assert port(in_r, "x = RRandom(1).runif(1)")
 
 
 def test_a_port_may_take_other_steps_to_the_same_values(port):
@@ -175,7 +211,7 @@ def test_a_port_may_take_other_steps_to_the_same_values(port):
         skip=["seconds"],
     )
     assert found.verdict.splitlines() == [
-        "Agree on 3 variables: x, y, rows.",
+        "Agree on 3 of 6 variables: x, y, rows.",
         "Equal up to rounding, and not in every bit: y.",
         "Not compared, a loop's counter: i.",
         "Not compared, skipped: seconds.",

@@ -69,4 +69,5 @@ def test_a_slip_is_traced_to_its_line(slip, recording, tmp_path):
     found = validation.compare_scripts(EXAMPLES / "tutoring.R", tmp_path / "port.py", recorded=recording)
     assert not found.agrees
     first = found.first_difference
+    assert not found.table.loc[first.variable.partition("$")[0], "agrees"]
     assert (R_LINES[first.line - 1][: len(culprit)], first.cause) == (culprit, cause), found.verdict

@@ -10,7 +10,9 @@ trace_script <- function(lines, path, most_rounds) {
   set.seed(NULL)
   # The script runs as under Rscript, but its plots go nowhere.
   options(device = function(...) grDevices::pdf(NULL))
-  finish <- function(save, status = 0, ...) if (status) stop("The script quit with status ", status, ".") else invokeRestart("finish")
+  finish <- function(save, status = 0, ...) {
+    if (status) stop("The script quit with status ", status, ".") else invokeRestart("finish")
+  }
   arguments <- function(trailingOnly = FALSE) if (trailingOnly) character() else c("R", paste0("--file=", path))
   attach(list(quit = finish, q = finish, commandArgs = arguments), name = "twinforest", warn.conflicts = FALSE)
   failed <- tryCatch(
@@ -95,8 +97,12 @@ note_changes <- function(trace, statement, names) {
   changes <- list()
   for (name in intersect(names, ls(globalenv()))) {
     value <- globalenv()[[name]]
+    # A data.table changes in place, so only a copy shows what it was.
+    if (inherits(value, "data.table")) value <- as.data.frame(value)
     if (is.function(value) || (name %in% names(trace$noted) && identical(value, trace$noted[[name]]))) next
-    change <- setNames(list(snapshot(value, trace$noted[[name]])), name)
+    change <- setNames(list(suppressWarnings(snapshot(value, trace$noted[[name]]))), name)
+    # A method of the fit may have drawn numbers.
+    if (!is.null(after)) assign(".Random.seed", after, globalenv())
     trace$noted[name] <- list(value)
     writer <- if (statement$is_block) late_writer(trace, name)
     if (is.null(writer)) changes <- c(changes, change) else add_step(trace, writer, change)

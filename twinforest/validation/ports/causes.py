@@ -1,7 +1,7 @@
 """The likely cause of the first difference. It may lie in an earlier line, whose own values seemed fine."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -263,7 +263,8 @@ def _last_bit_upstream(found: Findings, first: Finding, of_covariates: bool = Fa
     if not of_covariates:
         latest = {name: each for step in found.r.steps[: first.in_r.place] for name, each in step.changes.items()}
         reads -= {name for name in reads & latest.keys() if _is_whole_matrix(latest[name], reads)}
-    ancestors = _ancestors(found, first, reads)[:-1]
+    exact = found.partners.keys() - {each.variable for each in found.last_bits}
+    ancestors = _ancestors(found, first, reads, exact)[:-1]
     words = reads.union(*(step.reads for step in ancestors))
     for each in found.last_bits:
         if each.in_r.step in ancestors and (of_covariates or not each.leaf.path or each.leaf.path[1:] in words):
@@ -279,13 +280,16 @@ def _is_whole_matrix(snapshot: Snapshot, words: set[str]) -> bool:
     return is_matrix and not words & set(snapshot.labels)
 
 
-def _ancestors(found: Findings, first: Finding, reads: Iterable[str]) -> list[Step]:
-    """The steps of R that these names lead back to, in order, and last the difference's own."""
-    steps, wanted = [first.in_r.step], set(reads)
+def _ancestors(found: Findings, first: Finding, reads: Iterable[str], cleared: Set[str] = frozenset()) -> list[Step]:
+    """The steps of R that these names lead back to, in order, and last the difference's own.
+
+    No way leads through the `cleared` variables.
+    """
+    steps, wanted = [first.in_r.step], set(reads) - cleared
     for place, step in reversed(list(enumerate(found.r.steps[: first.in_r.place]))):
         if any(_feeds(found, place, name, wanted) for name in wanted & step.changes.keys()):
             steps.append(step)
-            wanted = wanted - set(step.replaces) | set(step.reads)
+            wanted = (wanted - set(step.replaces) | set(step.reads)) - cleared
     return steps[::-1]
 
 

@@ -84,7 +84,9 @@ class ScriptComparison:
             lines.append(f"Python against R: {first.complaint}.")
             lines.append(f"Likely cause, {first.cause}: {first.advice}" if first.cause else first.advice)
         elif self.agrees:
-            lines = [f"Agree on {counted(len(self.table), 'variable')}: {_listed(self.table.index)}."]
+            total = len(self.table) + len(self.not_compared.keys() & r.histories().keys() - set(r.loop_variables))
+            share = f"{len(self.table):,} of " * (total > len(self.table))
+            lines = [f"Agree on {share}{counted(total, 'variable')}: {_listed(self.table.index)}."]
             if len(rounded := self.table.index[self.table["largest_difference"] > 0]):
                 lines.append(f"Equal up to rounding, and not in every bit: {_listed(rounded)}.")
         else:
@@ -212,20 +214,24 @@ def compare_scripts(
     in_python = trace_python(python_path, list(names.values()))
     found = find_differences(in_r, in_python, names, skip, tolerance)
     first, versions = explain(found) if found.differences else None, {"twinforest": __version__, **in_r.versions}
-    return ScriptComparison(_table(found), first, found.not_compared, found.only_in_python, versions, (in_r, in_python))
+    return ScriptComparison(
+        _table(found, first), first, found.not_compared, found.only_in_python, versions, (in_r, in_python)
+    )
 
 
-def _table(found: Findings) -> pd.DataFrame:
+def _table(found: Findings, blamed: ScriptDifference | None) -> pd.DataFrame:
     in_r, in_python, rows = found.r.histories(), found.python.histories(), []
     for name, partner in found.partners.items():
         first = next((each for each in found.differences if each.variable == name), None)
         versions = (first.in_r, first.in_python) if first else (in_r[name][-1][-1], in_python[partner][-1][-1])
+        # A last bit, or an order of columns, counts once it has changed a forest.
+        agrees = first is None and not (blamed and re.split(r"\$|\[\[", blamed.variable)[0] == name)
         leaves = found.leaves[name]
         count, largest = (
             sum(leaf.in_r.numbers.size for leaf in leaves),
             np.max([leaf.difference.largest for leaf in leaves]),
         )
-        rows.append([name, partner, *(version.step.line for version in versions), count, largest, first is None])
+        rows.append([name, partner, *(version.step.line for version in versions), count, largest, agrees])
     return pd.DataFrame(rows, columns=_COLUMNS).sort_values("line", kind="stable").set_index("variable")
 
 
