@@ -1,14 +1,10 @@
 """What differs between operating systems: encodings, line ends, paths, open files, processes and interrupts."""
 
-import _thread
 import io
 import json
 import os
 import subprocess
 import sys
-import threading
-import time
-from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -16,13 +12,12 @@ import pyreadstat
 import pytest
 
 from tests.platforms.cases import FORESTS, NEW_ROWS, W, X, Y
-from tests.processes import is_running, start_python, wait_until
+from tests.processes import is_running, run_python, start_python, wait_until
 from tests.validation.estimators import Difference
 from twinforest import load, read_table, validation
 from twinforest.core.cache import cache_folder
 from twinforest.core.export import replacing_together, write_text
 from twinforest.native.jit.cache import _SOURCES_DIGEST
-from twinforest.validation.studies.processes import Processes
 from twinforest.validation.studies.provenance import digest
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -199,10 +194,18 @@ def test_a_busy_worker_ends_with_its_killed_parent(tmp_path):
 
 def test_an_interrupt_that_is_no_signal_ends_the_wait_for_a_worker():
     """This is how a notebook interrupts on Windows, where not even Ctrl-C wakes a thread that waits for a lock."""
-    with closing(Processes(time.sleep, 1)) as processes:
-        processes.submit(60)
-        started = time.monotonic()
-        threading.Timer(0.5, _thread.interrupt_main).start()
-        with pytest.raises(KeyboardInterrupt):
-            processes.next_finished()
-        assert time.monotonic() - started < 30
+    finished = run_python("""
+        import _thread, contextlib, signal, threading, time
+        from twinforest.validation.studies.processes import Processes
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
+        with contextlib.closing(Processes(time.sleep, 1)) as processes:
+            processes.submit(60)
+            started = time.monotonic()
+            try:
+                threading.Timer(0.5, _thread.interrupt_main).start()
+                processes.next_finished()
+            except KeyboardInterrupt:
+                print(time.monotonic() - started)
+        """)
+    assert float(finished.stdout) < 30
