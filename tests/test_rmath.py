@@ -61,7 +61,7 @@ def by_column(function, table=TABLE, **options):
         (lambda: rmath.col_means(GAPS, na_rm=True), "colMeans(gaps, na.rm = TRUE)"),
         (lambda: rmath.scale(TABLE), "scale(table)"),
         (lambda: rmath.scale(GAPS), "scale(gaps)"),
-        (lambda: rmath.scale(TABLE, center=False), "scale(table, center = FALSE)"),
+        (lambda: rmath.scale(TABLE, np.False_, np.True_), "scale(table, center = FALSE)"),
         (lambda: rmath.scale(TABLE, TABLE[0], False), "scale(table, table[1, ], FALSE)"),
         (
             lambda: rmath.matmul(TABLE, TABLE.T),
@@ -134,6 +134,8 @@ def test_labels_are_kept_and_missing_values_of_any_kind_are_nan():
         (lambda: rmath.mean(["1", "2"]), "real numbers"),
         (lambda: rmath.scale(pd.DataFrame({"age": [1, 2], "city": ["a", "b"]})), "city must hold real numbers"),
         (lambda: rmath.exp(pd.Series([1, 2], dtype="category")), "real numbers"),
+        (lambda: rmath.power(pd.Series([1, 2]), pd.Series([1, 2], [1, 0])), "y has other labels"),
+        (lambda: rmath.scale(pd.DataFrame({"a": [1], "b": [2]}), pd.Series({"b": 0, "a": 1})), "center has other"),
         (lambda: rmath.var(np.ones((3, 2))), "takes a vector"),
         (lambda: rmath.row_sums([1, 2]), "must be a matrix"),
         (lambda: rmath.quantile([1, np.nan]), "na_rm=True"),

@@ -183,7 +183,7 @@ def power(x: Any, y: Any) -> Any:
     Parameters
     ----------
     x, y : float, array, Series or DataFrame
-        The bases and the exponents, which broadcast by position as in numpy.
+        The bases and the exponents, which broadcast as in numpy.
 
     Returns
     -------
@@ -196,6 +196,7 @@ def power(x: Any, y: Any) -> Any:
     >>> rmath.power(1.1, 3)
     1.3310000000000004
     """
+    _refuse_other_labels(x, y=y)
     return _like(elementwise.power(_numbers(x), _numbers(y, "y")), x if np.ndim(x) else y)
 
 
@@ -222,6 +223,7 @@ def pnorm(q: Any, mean: Any = 0.0, sd: Any = 1.0, *, lower_tail: bool = True) ->
     >>> rmath.pnorm(1.96)
     0.9750021048517796
     """
+    _refuse_other_labels(q, mean=mean, sd=sd)
     standard = (_numbers(q, "q") - _numbers(mean, "mean")) / _positive(sd)
     return _like(elementwise.apply(elementwise.PNORM, standard if lower_tail else -standard), q)
 
@@ -249,6 +251,7 @@ def qnorm(p: Any, mean: Any = 0.0, sd: Any = 1.0, *, lower_tail: bool = True) ->
     >>> rmath.qnorm(0.975)
     1.9599639845400536
     """
+    _refuse_other_labels(p, mean=mean, sd=sd)
     standard = elementwise.apply(elementwise.QNORM if lower_tail else elementwise.UPPER_QNORM, _numbers(p, "p"))
     return _like(_numbers(mean, "mean") + _positive(sd) * standard, p)
 
@@ -493,6 +496,8 @@ def scale(x: Any, center: Any = True, scale: Any = True) -> Any:
     >>> rmath.scale([1, 2, 4])
     array([-0.87287156, -0.21821789,  1.09108945])
     """
+    _refuse_other_labels(x, center=center, scale=scale)
+    center, scale = (bool(each) if isinstance(each, np.bool_) else each for each in (center, scale))
     values = _numbers(x)
     columns = _matrix(values[:, None] if values.ndim == 1 else values)
     columns = columns - (col_means(columns, na_rm=True) if center is True else _numbers(center, "center"))
@@ -582,7 +587,7 @@ def matmul(x: Any, y: Any) -> Any:
     Parameters
     ----------
     x, y : array, Series or DataFrame
-        Matrices or vectors, matched by position.
+        Matrices or vectors.
 
     Returns
     -------
@@ -595,6 +600,7 @@ def matmul(x: Any, y: Any) -> Any:
     >>> rmath.matmul([[1, 2], [3, 5]], [0.1, 0.2])
     array([0.5, 1.3])
     """
+    _refuse_other_labels(x, y=y.iloc[:, 0] if isinstance(y, pd.DataFrame) else y)
     left, right = _numbers(x), _numbers(y, "y")
     if not (left.ndim in (1, 2) and right.ndim in (1, 2) and left.shape[-1] == len(right)):
         raise ValueError(f"The shapes {left.shape} and {right.shape} cannot be multiplied.")
@@ -612,6 +618,17 @@ def _numbers(given: Any, name: str = "x") -> Array:
     if values.dtype.kind not in "biuf":
         return _numbers(pd.Series(values.ravel()), name).reshape(values.shape)
     return np.ma.filled(given.astype(np.float64), np.nan) if np.ma.is_masked(given) else np.asarray(values, np.float64)
+
+
+def _refuse_other_labels(first: Any, **others: Any) -> None:
+    """R pairs by position and pandas by label, so the two ways must agree. A series goes with a table's columns."""
+    for name, other in others.items():
+        are_labelled = all(isinstance(each, pd.Series | pd.DataFrame) for each in (first, other))
+        if are_labelled and not all(map(pd.Index.equals, first.axes[::-1], other.axes[::-1])):
+            raise ValueError(
+                f"{name} has other labels than the first argument, or another order. Put it in order with .loc, or "
+                "pass .to_numpy() to pair by position, as R does."
+            )
 
 
 def _vector(x: Any, na_rm: bool = False) -> Array:
