@@ -128,8 +128,8 @@ def generate_causal_data(
 ) -> CausalData:
     """Draw the data that grf's `generate_causal_data` draws.
 
-    The outcome is m + (w - e)·tau + noise. Every number has R's last bit, except in "kunzel", whose matrix products in
-    R depend on the processor.
+    The outcome is m + (w - e)·tau + noise. Every number has R's last bit, except in "kunzel". Its covariates rest on
+    eigenvectors whose signs depend on the processor, in R as here, so another machine can draw quite other data.
 
     Parameters
     ----------

@@ -163,7 +163,8 @@ def generate_causal_survival_data(
 ) -> CausalSurvivalData:
     """Draw the data that grf's `generate_causal_survival_data` draws.
 
-    The data have R's last bit, unless `rho` is not 0, since R's matrix products depend on the processor.
+    The data have R's last bit, unless `rho` is not 0. The covariates then rest on eigenvectors whose signs depend on
+    the processor, in R as here, so another machine can draw quite other data.
 
     Parameters
     ----------

@@ -15,7 +15,7 @@ from twinforest.native.jit.compiler import inlined, kernel
 from twinforest.native.parallel import run_tasks, split_evenly
 
 EXP, LOG, LOG1P, SIN, COS, PLOGIS, PNORM, QNORM, UPPER_QNORM = range(9)
-_LEAST_SHARED, _TASK_SIZE = 50_000, 500_000
+_LEAST_SHARED, _TASK_SIZE = 250_000, 500_000
 
 
 def apply(function: int, values: Any) -> Array:

@@ -1,6 +1,7 @@
 """Binomial and multinomial counts that spend uniforms as R's `rbinom` and `rmultinom` do."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +16,48 @@ _LEAST_LARGE_MEAN = 30
 _LARGEST_INVERTED_COUNT = 110
 
 
-@helper
-def binomial(generator: Array, size: int, chance: float, match_r: bool) -> int:
-    rarer, count = min(chance, 1 - chance), 0
-    if size * rarer >= _LEAST_LARGE_MEAN:
-        count = _draw_by_rejection(generator, size, rarer, match_r)
-    elif size and rarer:
-        count = _draw_by_inversion(generator, size, rarer)
-    return size - count if chance > 0.5 else count
+class Binomial(NamedTuple):
+    """A distribution, with the hat of algorithm BTPE if its mean is large.
+
+    The hat is a triangle, two parallelograms and two exponential tails. `area1` to `area4` are their running areas.
+    """
+
+    size: int
+    chance: float
+    mode: int
+    height: float
+    left_rate: float
+    right_rate: float
+    area1: float
+    area2: float
+    area3: float
+    area4: float
+
+
+@inlined
+def binomial_with(size: int, chance: float) -> Binomial:
+    p = min(chance, 1 - chance)
+    if size * p < _LEAST_LARGE_MEAN:
+        return Binomial(size, chance, 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    q, peak = 1 - p, size * p + p
+    mode = int(peak)
+    area1, height = int(2.195 * math.sqrt(size * p * q) - 4.6 * q) + 0.5, 0.134 + 20.5 / (15.3 + mode)
+    left, right = mode + 0.5 - area1, mode + 0.5 + area1
+    left_slope, right_slope = (peak - left) / (peak - left * p), (right - peak) / (right * q)
+    left_rate, right_rate = left_slope * (1 + left_slope / 2), right_slope * (1 + right_slope / 2)
+    area2 = area1 * (1 + height + height)
+    area3 = area2 + height / left_rate
+    return Binomial(size, chance, mode, height, left_rate, right_rate, area1, area2, area3, area3 + height / right_rate)
+
+
+@inlined
+def draw_binomial(generator: Array, binomial: Binomial, match_r: bool) -> int:
+    rarer, count = min(binomial.chance, 1 - binomial.chance), 0
+    if binomial.mode:
+        count = _draw_by_rejection(generator, binomial, rarer, match_r)
+    elif binomial.size and rarer:
+        count = _draw_by_inversion(generator, binomial.size, rarer)
+    return binomial.size - count if binomial.chance > 0.5 else count
 
 
 @kernel
@@ -37,7 +72,7 @@ def draw_multinomials(generator: Array, size: int, chances: Array, match_r: bool
         for kind, chance in enumerate(chances[:-1]):
             if chance and trials:
                 share = pairs.divide((chance, 0.0), remaining)[0]
-                row[kind] = binomial(generator, trials, share, match_r) if share < 1 else trials
+                row[kind] = draw_binomial(generator, binomial_with(trials, share), match_r) if share < 1 else trials
                 trials, remaining = trials - row[kind], pairs.add_double(remaining, -chance)
         row[len(chances) - 1] = trials
 
@@ -54,22 +89,12 @@ def _draw_by_inversion(generator: Array, size: int, chance: float) -> int:
             mass *= odds * (size + 1) / (count + 1) - odds
 
 
-@helper
-def _draw_by_rejection(generator: Array, size: int, p: float, match_r: bool) -> int:
-    """Algorithm BTPE of Kachitvichyanukul & Schmeiser (1988).
-
-    Its hat is a triangle, two parallelograms and two exponential tails. `area1` to `area4` are their running areas.
-    """
-    q, peak = 1 - p, size * p + p
-    mode = int(peak)
-    area1, height = int(2.195 * math.sqrt(size * p * q) - 4.6 * q) + 0.5, 0.134 + 20.5 / (15.3 + mode)
+@inlined
+def _draw_by_rejection(generator: Array, binomial: Binomial, p: float, match_r: bool) -> int:
+    """Algorithm BTPE of Kachitvichyanukul & Schmeiser (1988), for the chance p of the rarer result."""
+    size, _, mode, height, left_rate, right_rate, area1, area2, area3, area4 = binomial
     middle = mode + 0.5
     left, right = middle - area1, middle + area1
-    left_slope, right_slope = (peak - left) / (peak - left * p), (right - peak) / (right * q)
-    left_rate, right_rate = left_slope * (1 + left_slope / 2), right_slope * (1 + right_slope / 2)
-    area2 = area1 * (1 + height + height)
-    area3 = area2 + height / left_rate
-    area4 = area3 + height / right_rate
     while True:
         area, level = area4 * uniform(generator), uniform(generator)
         if area <= area1:

@@ -5,9 +5,9 @@ import math
 from twinforest.core.typing import Array
 from twinforest.native.jit.compiler import helper, inlined, kernel
 from twinforest.native.random import variates
-from twinforest.native.random.binomial import MOST_TRIALS, binomial
+from twinforest.native.random.binomial import MOST_TRIALS, binomial_with, draw_binomial
 from twinforest.native.random.mt32 import uniform
-from twinforest.native.random.poisson import draw_poisson_as_r
+from twinforest.native.random.poisson import draw_r_poisson, r_poisson_with_mean
 
 UNIFORM, NORMAL, LOG_NORMAL, LOGISTIC, CAUCHY = range(5)
 """These take a location and a scale."""
@@ -19,20 +19,47 @@ BINOMIAL, POISSON, GEOMETRIC, NEGATIVE_BINOMIAL = range(11, 15)
 
 
 @kernel
-def draw_variates(generator: Array, kind: int, firsts: Array, seconds: Array, match_r: bool, drawn: Array) -> None:
-    """The parameters are recycled. A binomial of more than `MOST_TRIALS` gets a uniform, for the caller to invert."""
-    first_place = second_place = 0
+def draw_variates(generator: Array, kind: int, firsts: Array, seconds: Array, drawn: Array) -> None:
+    """For the kinds that are not counts. The parameters are recycled."""
+    places = (0, 0)
     for place in range(len(drawn)):
-        first, second = firsts[first_place], seconds[second_place]
+        first, second, places = _recycled(firsts, seconds, places)
         if kind < EXPONENTIAL:
             value = first + second * _standard(generator, kind) if second else first
             drawn[place] = math.exp(value) if kind == LOG_NORMAL else value
-        elif kind < BINOMIAL:
-            drawn[place] = _shaped(generator, kind, first, second)
         else:
-            drawn[place] = _count(generator, kind, first, second, match_r)
-        first_place = first_place + 1 if first_place + 1 < len(firsts) else 0
-        second_place = second_place + 1 if second_place + 1 < len(seconds) else 0
+            drawn[place] = _shaped(generator, kind, first, second)
+
+
+@kernel
+def draw_counts(generator: Array, kind: int, firsts: Array, seconds: Array, match_r: bool, drawn: Array) -> None:
+    """A binomial of more than `MOST_TRIALS` gets a uniform, for the caller to invert."""
+    places, binomial, poisson = (0, 0), binomial_with(0, 0.0), r_poisson_with_mean(0.0)
+    for place in range(len(drawn)):
+        first, second, places = _recycled(firsts, seconds, places)
+        if kind != BINOMIAL:
+            mean = (
+                first
+                if kind == POISSON
+                else _shaped(generator, EXPONENTIAL if kind == GEOMETRIC else GAMMA, first, second)
+            )
+            poisson = poisson if mean == poisson.mean else r_poisson_with_mean(mean)
+            drawn[place] = draw_r_poisson(generator, poisson)
+        elif first > MOST_TRIALS and 0 < second < 1:
+            drawn[place] = uniform(generator)
+        else:
+            binomial = (
+                binomial if (first, second) == (binomial.size, binomial.chance) else binomial_with(int(first), second)
+            )
+            drawn[place] = draw_binomial(generator, binomial, match_r)
+
+
+@inlined
+def _recycled(firsts: Array, seconds: Array, places: tuple[int, int]) -> tuple[float, float, tuple[int, int]]:
+    """The parameters at these places, and the next places."""
+    first, second = places
+    following = first + 1 if first + 1 < len(firsts) else 0, second + 1 if second + 1 < len(seconds) else 0
+    return firsts[first], seconds[second], following
 
 
 @inlined
@@ -50,12 +77,12 @@ def _shaped(generator: Array, kind: int, first: float, second: float) -> float:
     if kind == BETA:
         return variates.beta(generator, first, second)
     if kind == CHI_SQUARE:
-        noncentral_part = _gamma(generator, float(draw_poisson_as_r(generator, second / 2)), 2.0)
-        return noncentral_part + _gamma(generator, first / 2, 2.0)
+        count = draw_r_poisson(generator, r_poisson_with_mean(second / 2)) if second else 0
+        return _gamma(generator, float(count), 2.0) + _gamma(generator, first / 2, 2.0)
     if kind == STUDENT:
         numerator = variates.normal(generator)
         return numerator if math.isinf(first) else numerator / math.sqrt(_gamma(generator, first / 2, 2.0) / first)
-    if kind == GAMMA or not second:
+    if kind == GAMMA or (kind == WEIBULL and not second):
         return _gamma(generator, first, second)
     if kind == WEIBULL:
         return second * math.pow(-math.log(uniform(generator)), 1 / first)
@@ -65,17 +92,3 @@ def _shaped(generator: Array, kind: int, first: float, second: float) -> float:
 @inlined
 def _gamma(generator: Array, shape: float, scale: float) -> float:
     return variates.gamma(generator, shape, scale) if shape and scale else 0.0
-
-
-@helper
-def _count(generator: Array, kind: int, first: float, second: float, match_r: bool) -> float:
-    if kind == BINOMIAL:
-        if first > MOST_TRIALS and 0 < second < 1:
-            return uniform(generator)
-        return float(binomial(generator, int(first), second, match_r))
-    mean = first
-    if kind == GEOMETRIC:
-        mean = variates.exponential(generator) * second
-    elif kind == NEGATIVE_BINOMIAL:
-        mean = _gamma(generator, first, second)
-    return float(draw_poisson_as_r(generator, mean))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from twinforest.core.typing import Array
 from twinforest.native.arithmetic.normal import DENSITY_AT_ZERO, polynomial
-from twinforest.native.jit.compiler import helper, implements, strategy
+from twinforest.native.jit.compiler import helper, implements, inlined, strategy
 from twinforest.native.random import mt32, mt64, variates
 
 _LEAST_LARGE_MEAN = 10
@@ -24,9 +24,12 @@ class Poisson(NamedTuple):
     chance_of_zero: float
 
 
-class _RPoisson(NamedTuple):
+class RPoisson(NamedTuple):
+    """The same for R's generator."""
+
     mean: float
     root: float
+    chance_of_zero: float
 
 
 def poisson_with_mean(mean: float) -> Poisson:
@@ -44,17 +47,22 @@ def draw_poisson(generator: Array, poisson: Poisson) -> int:
     return count
 
 
-@helper
-def draw_poisson_as_r(generator: Array, mean: float) -> int:
-    if mean >= _LEAST_LARGE_MEAN:
-        return _draw_with_large_mean(generator, _RPoisson(mean, math.sqrt(mean)))
-    while mean > 0:
-        chance, mass, total = mt32.uniform(generator), math.exp(-mean), 0.0
+@inlined
+def r_poisson_with_mean(mean: float) -> RPoisson:
+    return RPoisson(mean, math.sqrt(mean), math.exp(-mean) if mean < _LEAST_LARGE_MEAN else 0.0)
+
+
+@inlined
+def draw_r_poisson(generator: Array, poisson: RPoisson) -> int:
+    if poisson.mean >= _LEAST_LARGE_MEAN:
+        return _draw_with_large_mean(generator, poisson)
+    while poisson.mean > 0:
+        chance, mass, total = mt32.uniform(generator), poisson.chance_of_zero, 0.0
         for count in range(36):
             total += mass
             if total >= chance:
                 return count
-            mass *= mean / (count + 1)
+            mass *= poisson.mean / (count + 1)
     return 0
 
 
@@ -84,10 +92,10 @@ def _constants(poisson: Any) -> tuple[float, float, float, float]:
     return 0.08333333, 0.04166667, 0.1428571, 0.3989423
 
 
-implements(_uniform, _RPoisson)(lambda poisson, generator: mt32.uniform(generator))
-implements(_normal, _RPoisson)(lambda poisson, generator: variates.normal(generator))
-implements(_exponential, _RPoisson)(lambda poisson, generator: variates.exponential(generator))
-implements(_constants, _RPoisson)(lambda poisson: (1 / 12, 1 / 24, 1 / 7, DENSITY_AT_ZERO))
+implements(_uniform, RPoisson)(lambda poisson, generator: mt32.uniform(generator))
+implements(_normal, RPoisson)(lambda poisson, generator: variates.normal(generator))
+implements(_exponential, RPoisson)(lambda poisson, generator: variates.exponential(generator))
+implements(_constants, RPoisson)(lambda poisson: (1 / 12, 1 / 24, 1 / 7, DENSITY_AT_ZERO))
 
 
 @helper

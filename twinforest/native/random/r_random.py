@@ -444,7 +444,10 @@ class RRandom(RStream):
 
     def _draw(self, kind: int, n: Any, first: Any, second: Any = 0.0, match_r: bool = False) -> Array:
         drawn = np.empty(_count(n))
-        kinds.draw_variates(self.generator, kind, read_only(first), read_only(second), match_r, drawn)
+        if kind < kinds.BINOMIAL:
+            kinds.draw_variates(self.generator, kind, read_only(first), read_only(second), drawn)
+        else:
+            kinds.draw_counts(self.generator, kind, read_only(first), read_only(second), match_r, drawn)
         return _shaped(drawn, n)
 
 
