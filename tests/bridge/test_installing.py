@@ -42,6 +42,12 @@ def test_two_installs_at_once_repair_an_interrupted_one(tmp_path):
     assert "Add it with `twinforest r install estimatr`" in before
     assert after == "['lm_robust'] ['grf', 'dbarts', 'FNN', 'estimatr']"
 
+    (tmp_path / "old.R").write_text("x <- MASS::ginv(4)")
+    (tmp_path / "new.py").write_text("x = 0.25")
+    port = "from twinforest import validation; p = validation.compare_scripts('old.R', 'new.py')"
+    result = run_python(f"import os; os.chdir({str(tmp_path)!r}); {port}; print(p.agrees, 'MASS' in p.versions)", cache)
+    assert (result.stdout, "installing 'MASS'" in result.stderr) == ("True True\n", True)
+
 
 def test_a_home_with_a_space_says_what_to_set(tmp_path):
     home = {"HOME": str(tmp_path / "my home"), "XDG_CACHE_HOME": "", "TWINFOREST_CACHE_DIR": ""}
