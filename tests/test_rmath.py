@@ -1,5 +1,6 @@
 """`rmath` against R, and its sums against exact fractions that are rounded after each step."""
 
+import itertools
 import math
 from fractions import Fraction
 
@@ -111,6 +112,15 @@ def test_sums_round_to_64_bits_after_each_step(values, copies):
     variance = rounded(running(rounded(rounded(x - Fraction(mean)) ** 2) for x in exact)[-1] / (count - 1))
     assert rmath.cumsum(values).tolist() == [float(total) for total in running(exact)]
     assert (rmath.mean(values), rmath.var(values)) == (mean, float(variance))
+
+
+@pytest.mark.parametrize("padding", [0, 40], ids=["short", "long"])
+def test_ties_and_powers_of_two_round_as_in_exact_arithmetic(padding):
+    sizes = [2.0**power * factor for power in (-53, -63, -64, -65, -66) for factor in (1, 3, 1 + 2**-52, 1 - 2**-53)]
+    for first, second in itertools.product([*sizes, *(-size for size in sizes)], repeat=2):
+        # Taking the 1 away again shows the bits that a double would drop.
+        values = [1, first, second, -1] + [0] * padding
+        assert rmath.sum(values) == running(map(Fraction, values))[-1], values
 
 
 @pytest.mark.parametrize("values", [[], [2.0], [1, np.inf], [np.inf, -np.inf], [1, np.nan]], ids=str)
