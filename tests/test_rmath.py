@@ -119,7 +119,7 @@ def test_ties_and_powers_of_two_round_as_in_exact_arithmetic(padding):
     sizes = [2.0**power * factor for power in (-53, -63, -64, -65, -66) for factor in (1, 3, 1 + 2**-52, 1 - 2**-53)]
     for first, second in itertools.product([*sizes, *(-size for size in sizes)], repeat=2):
         # Taking the 1 away again shows the bits that a double would drop.
-        values = [1, first, second, -1] + [0] * padding
+        values = [1, first, 0, second, -1] + [0] * padding
         assert rmath.sum(values) == running(map(Fraction, values))[-1], values
 
 

@@ -82,7 +82,7 @@ SAME = {
     "as.Date(c('1969-12-31', NA))": np.array(["1969-12-31", "NaT"], "M8[D]"),
     "as.POSIXct('2020-06-01 12:00:00.5', 'Europe/Oslo')": pd.array(
         [pd.Timestamp("2020-06-01 12:00:00.5", tz="Europe/Oslo")]
-    ),
+    ).as_unit("us"),
     "data.frame(a = 1:2, `b c` = c('x', 'y'), check.names = FALSE)": pd.DataFrame({"a": [1, 2], "b c": ["x", "y"]}),
     "data.frame(a = numeric())": pd.DataFrame({"a": np.empty(0)}),
     "array(1:2, c(1, 1, 2), list(i = NULL, j = 'a', k = c('b', 'c')))": xr.DataArray(

@@ -71,7 +71,9 @@ def _cells(values: Any) -> Cells:
         return Cells(np.array(values, np.float64))
     flat = values if values.ndim == 1 else values.ravel()
     if pd.api.types.infer_dtype(flat) == "string":
-        found = _text_cells(pa.array(flat, pa.large_string(), from_pandas=True))
+        found = _text_cells(
+            pa.array(flat.astype(object) if flat.dtype.kind == "U" else flat, pa.large_string(), from_pandas=True)
+        )
     else:
         codes, distinct = pd.factorize(flat)
         known = Cells.of(np.array([*map(_plain_cell, pd.Index(distinct, tupleize_cols=False)), None], object))
