@@ -53,6 +53,14 @@ def test_a_projects_start_up_files_and_a_space_in_tmpdir_do_not_reach_r(tmp_path
     assert result.stdout == f"{[str(installed.resolve() / 'lib' / 'R' / 'library')]}\n", result.stderr
 
 
+def test_the_pinned_r_gets_the_users_variables_but_not_those_of_another_r(tmp_path):
+    code = (
+        "from twinforest import bridge; print(bridge.run_r('Sys.getenv(names, names = FALSE)', names=['DATA', "
+        "'R_LIBS']))"
+    )
+    assert run_python(code, {"DATA": "here", "R_LIBS": str(tmp_path)}).stdout == "['here', '']\n"
+
+
 def test_a_worker_that_quits_does_not_blame_memory():
     with pytest.raises(bridge.RWorkerDied, match="exited with status") as raised:
         bridge.run_r("quit(status = 3)")

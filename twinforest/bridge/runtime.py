@@ -15,7 +15,7 @@ from twinforest.core import settings
 R_HOME_VARIABLE = "TWINFOREST_R_HOME"
 R_PYTHON_VARIABLE = "TWINFOREST_R_PYTHON"
 GRF_VERSION_VARIABLE = "TWINFOREST_GRF_VERSION"
-_INHERITED = r"HOME|TZ|OPENBLAS_\w+|(?i:(https?|no)_proxy)"
+_WITHHELD = r"_?R_|RPY2_|RENV_|LD_|DYLD_|PYTHON|LC_|LANG"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,8 +117,8 @@ class R:
         if self.home is not None:
             return self._own_r()
         folder = install.install(self.grf_version, self.packages)
-        # Little is inherited, so that the user's R libraries and settings cannot shadow the pinned ones.
-        inherited = {name: value for name, value in os.environ.items() if re.fullmatch(_INHERITED, name)}
+        # The user's libraries and settings for R must not shadow the pinned ones.
+        inherited = {name: value for name, value in os.environ.items() if not re.match(_WITHHELD, name)}
         return str(folder / "bin" / "python"), {
             **inherited,
             "R_HOME": str(self.r_home),

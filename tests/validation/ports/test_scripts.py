@@ -219,6 +219,7 @@ def test_a_port_may_take_other_steps_to_the_same_values(port):
         "Not compared, no partner in Python: lonely.",
         "Only in Python: extra.",
     ]
+    assert port("best <- NA\nbest <- 2", "best = None\nbest = 2")
     tables = port("d <- data.frame(a = 1, b = 2)", "d = pd.DataFrame({'a': [1], 'c': [2]})\nhuge = range(10**12)")
     assert (tables.not_compared, tables.only_in_python) == ({"d$b": "no partner in Python"}, ["huge", "d['c']"])
     assert where(port("y <- 5 / 3", "y = 5 * (1 / 3)", tolerance=0)) == ("y", 1, 1, "last bit")

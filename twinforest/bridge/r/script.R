@@ -136,7 +136,8 @@ stream_digest <- function(seed) paste(sprintf("%.0f", as.double(seed[2:4]) %% 2^
 
 # What is compared of a value: itself, or its parts. A part that `earlier` had already is not sent again.
 snapshot <- function(value, earlier = NULL) {
-  is_plain <- function(x) is.data.frame(x) || (is.list(x) && is.null(oldClass(x)) && is.null(dim(x)))
+  is_too_long <- function(x) is.list(x) && length(x) > 10000
+  is_plain <- function(x) !is_too_long(x) && (is.data.frame(x) || (is.list(x) && is.null(oldClass(x)) && is.null(dim(x))))
   parts_of <- function(x, before = NULL) {
     labels <- if (is.null(names(x))) character(length(x)) else make.unique(names(x))
     labels <- ifelse(nzchar(labels), labels, paste0("[[", seq_along(x), "]]"))
@@ -151,6 +152,8 @@ snapshot <- function(value, earlier = NULL) {
     } else if (inherits(value, "rank_average_treatment_effect")) {
       # The rest only labels the rules.
       snapshot(c(unclass(value)[c("estimate", "std.err")], list(TOC = value$TOC[c("estimate", "std.err", "q")])))
+    } else if (is_too_long(value)) {
+      list(kind = "other", description = "a list of over 10,000 parts")
     } else if (is_plain(value)) {
       list(kind = "list", parts = parts_of(value, if (is_plain(earlier)) earlier))
     } else if (is.list(value) && "coefficients" %in% names(value) && !is.matrix(value$coefficients)) {

@@ -92,7 +92,11 @@ def _compare_variable(found: Findings, name: str, r_runs: list[Run], python_runs
         r_runs, python_runs = r_runs[-1:], python_runs[-1:]
     for r_run, python_run in zip(r_runs, python_runs, strict=True):
         snapshots = r_run[-1].snapshot, python_run[-1].snapshot
-        leaves, unpaired = found.compare(*snapshots)
+        outcome = found.compare(*snapshots)
+        leaves, unpaired = outcome.leaves, outcome.unpaired
+        is_placeholder = any(not each.numbers.size for leaf in leaves for each in (leaf.in_r, leaf.in_python))
+        if is_placeholder and len(leaves) == 1 and r_run is not r_runs[-1]:
+            continue  # One script began with NULL or an empty list, and the other with something like NA.
         if leaves:
             found.leaves.setdefault(name, []).extend(leaves)
         for path in unpaired if r_run is r_runs[-1] else ():
@@ -119,8 +123,7 @@ def _origin(
     """Go back to the last two values that agree in this part. The difference came in with the next ones."""
 
     def part(in_r: Version, in_python: Version) -> Leaf | None:
-        leaves = found.compare(in_r.snapshot, in_python.snapshot).leaves
-        return next((each for each in leaves if each.path == leaf.path), None)
+        return found.compare(in_r.snapshot, in_python.snapshot).by_path.get(leaf.path)
 
     r_left = _changes(r_run, lambda version: getattr(part(version, python_run[-1]), "in_r", None))
     python_left = _changes(python_run, lambda version: getattr(part(r_run[-1], version), "in_python", None))

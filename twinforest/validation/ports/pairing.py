@@ -1,9 +1,9 @@
 """Finding each R variable's partner in Python, and each part's, and comparing the two."""
 
+import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -41,10 +41,15 @@ class Leaf:
         return not self.differs and self.difference.largest > 0
 
 
-class Outcome(NamedTuple):
+@dataclass
+class Outcome:
     leaves: list[Leaf]
     unpaired: list[str]
     """The paths of R's parts that have no partner."""
+
+    @functools.cached_property
+    def by_path(self) -> dict[str, Leaf]:
+        return {leaf.path: leaf for leaf in self.leaves}
 
 
 def pair_variables(in_r: Iterable[str], in_python: Iterable[str], loose: Iterable[str]) -> dict[str, str]:
