@@ -10,6 +10,7 @@ import numpy as np
 from twinforest.core.forest import tasks
 from twinforest.core.forest.engine import ForestSpec
 from twinforest.core.forest.options import ForestOptions, require_estimates
+from twinforest.core.machine import limit_threads
 from twinforest.core.messages import OverlapWarning, counted, warn
 from twinforest.core.typing import Array
 from twinforest.native.arithmetic import elementwise
@@ -101,7 +102,8 @@ def pseudo_outcomes(
 
     def correct(numbers: range) -> Array:
         block = slice(numbers.start, numbers.stop)
-        with np.errstate(all="ignore"):
+        # The blocks are already shared among the fit's threads, so the logarithms must start none of their own.
+        with np.errstate(all="ignore"), limit_threads(1):
             if marginal is None:
                 control, treated = (target.expected(survival.grid, survival.of(block, rank)) for rank in (1, 2))
                 y_hat = w_hat[block] * treated + (1 - w_hat[block]) * control
