@@ -136,7 +136,7 @@ class _Reader:
             self.readings.quantities[name] = Quantity(self._predictions(points), self.tolerance)
         if hasattr(self.fit, "estimate"):
             table = functools.cache(lambda level: self._table(points, level))
-            self._add("variances", lambda: _signed_square(table(_LEVELS[0])["std_error"].to_numpy(np.float64)))
+            self._add("variances", lambda: signed_square(table(_LEVELS[0])["std_error"].to_numpy(np.float64)))
             self._add("intervals", lambda: _by_level(table, self.fit.estimate))
 
     def read_other_points(self, X_new: Table | None) -> None:
@@ -243,7 +243,7 @@ def as_far_as(ours: Any, theirs: Any) -> Any:
     return ours
 
 
-def _signed_square(std_errors: Array) -> Array:
+def signed_square(std_errors: Array) -> Array:
     """A negative standard error must not pass for a positive one."""
     return std_errors * np.abs(std_errors)
 

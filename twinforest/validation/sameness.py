@@ -3,8 +3,9 @@
 import datetime
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from operator import methodcaller
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -55,6 +56,10 @@ class Cells:
         found, text = (part.reshape(np.shape(array)) for part in pairs.T)
         return cls(found.astype(np.float64), None if pd.isna(text).all() else text, rows, columns)
 
+    def rearranged(self, move: Callable[[Array], Array]) -> "Cells":
+        """With the numbers and the text moved alike. The labels stay as they are."""
+        return replace(self, numbers=move(self.numbers), text=None if self.text is None else move(self.text))
+
     def matched_to(self, other: "Cells") -> "Cells":
         """In the other's order of rows and columns, where both have labels. A `Mismatch` says what prevents that."""
         matched = self
@@ -63,14 +68,12 @@ class Cells:
             if ours is None or theirs is None or ours.equals(theirs):
                 continue
             order = _order_of(ours.astype(str), theirs.astype(str), name)
-            text = None if matched.text is None else matched.text.take(order, axis)
-            matched = replace(matched, numbers=matched.numbers.take(order, axis), text=text, **{name: theirs})
+            matched = replace(matched.rearranged(methodcaller("take", order, axis)), **{name: theirs})
         shape = other.numbers.shape
         # R has no scalars, so one number is one number in any shape.
         if matched.numbers.shape != shape and not matched.numbers.size == other.numbers.size == 1:
             raise Mismatch(f"the shape is {matched.numbers.shape}, against {shape}")
-        text = None if matched.text is None else matched.text.reshape(shape)
-        return replace(matched, numbers=matched.numbers.reshape(shape), text=text)
+        return matched.rearranged(methodcaller("reshape", shape))
 
     def shown(self, place: tuple[int, ...]) -> str:
         has_text = self.text is not None and self.text[place] is not None

@@ -4,11 +4,13 @@ import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from operator import itemgetter, methodcaller
 
 import numpy as np
 import pandas as pd
 
 from twinforest.validation.ports.snapshots import Snapshot
+from twinforest.validation.quantities import signed_square
 from twinforest.validation.sameness import Cells, Difference, find_difference
 
 # A mean of centred values is 1e-17 in one language and -2e-17 in the other, which no share of their size allows.
@@ -101,7 +103,7 @@ class Comparer:
             return Outcome([], [""])
         r_parts, python_parts = _parts(in_r, in_python), _parts(in_python, in_r)
         if "variance.estimates" in r_parts and (errors := python_parts.get("std_error")) and errors.cells:
-            squares = replace(errors.cells, numbers=errors.cells.numbers * np.abs(errors.cells.numbers))
+            squares = replace(errors.cells, numbers=signed_square(errors.cells.numbers))
             python_parts = {"variance.estimates": Snapshot("array", squares), **python_parts}
         pairs = pair_labels(r_parts, python_parts)
         has_all_names = len(pairs) in (len(r_parts), len(python_parts))
@@ -139,11 +141,9 @@ def _parts(snapshot: Snapshot, partner: Snapshot) -> dict[str, Snapshot]:
     labels = cells.columns if cells.numbers.ndim == 2 else cells.rows if partner.parts else None
     if labels is None or not labels.is_unique:
         return {}
-    rows = cells.rows if cells.numbers.ndim == 2 else None
+    whole = replace(cells, rows=cells.rows if cells.numbers.ndim == 2 else None, columns=None)
     return {
-        name: Snapshot(
-            "array", Cells(cells.numbers[..., place], None if cells.text is None else cells.text[..., place], rows)
-        )
+        name: Snapshot("array", whole.rearranged(itemgetter((..., place))))
         for place, name in enumerate(labels.astype(str))
     }
 
@@ -173,14 +173,10 @@ def _aligned(in_r: Cells, in_python: Cells) -> list[Cells]:
         pairs = pair_labels(in_r.rows, names) if names.is_unique else {}
         if len(pairs) == len(in_r.rows):
             order, rows = names.get_indexer(pd.Index([pairs[name] for name in in_r.rows])), in_r.rows
-            in_python = Cells(in_python.numbers[order], None if in_python.text is None else in_python.text[order])
-    labels = (rows, None) if in_r.numbers.squeeze().shape[:1] == in_r.numbers.shape[:1] else (None, None)
+            in_python = in_python.rearranged(lambda array: array[order])
     shapes = [(0,) if not each.numbers.size else each.numbers.squeeze().shape for each in (in_r, in_python)]
+    keeps_rows = shapes[0] == shapes[1] and in_r.numbers.squeeze().shape[:1] == in_r.numbers.shape[:1]
     return [
-        Cells(
-            each.numbers.reshape(shape),
-            None if each.text is None else each.text.reshape(shape),
-            *(labels if shapes[0] == shapes[1] else ()),
-        )
+        replace(each.rearranged(methodcaller("reshape", shape)), rows=rows if keeps_rows else None, columns=None)
         for each, shape in zip((in_r, in_python), shapes, strict=True)
     ]

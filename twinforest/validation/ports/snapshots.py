@@ -80,8 +80,8 @@ def _cells(values: Any) -> Cells:
         if known.text is not None:
             spelled = _text_cells(pa.array(known.text, pa.large_string()))
             known = Cells(np.fmin(known.numbers, spelled.numbers), spelled.text)
-        found = Cells(known.numbers[codes], None if known.text is None else known.text[codes])
-    return Cells(found.numbers.reshape(values.shape), None if found.text is None else found.text.reshape(values.shape))
+        found = known.rearranged(lambda array: array[codes])
+    return found.rearranged(lambda array: array.reshape(values.shape))
 
 
 def _text_cells(texts: Any) -> Cells:
@@ -205,8 +205,7 @@ def _forest_results(forest: Any, fit: ForestFit) -> dict[str, Any]:
         if (each := getattr(forest, f"{name}_", None)) is not None
     }
     try:
-        # A classifier's `predict` gives classes, where R gives their probabilities.
-        return found | {"estimate": np.asarray(getattr(forest, "predict_proba", forest.predict)())}
+        return found | {"estimate": np.asarray(forest.predict())}
     except ValueError:
         return found
 
