@@ -10,17 +10,18 @@ import numpy as np
 from scipy import linalg
 
 from twinforest.core.typing import Array
-from twinforest.native.inference.line_search import Trial, search_line
+from twinforest.native.inference.line_search import advance_search, start_search
+from twinforest.native.jit.compiler import shared
 
 Objective = Callable[[Array], tuple[float, Array]]
 """From a point to the value and the gradient there."""
 
+MOST_ITERATIONS = 101
+LONGEST_STEP = 1e10
 _EPSILON = 2.0**-52
 _MOST_PAIRS = 5
-_MOST_ITERATIONS = 101
 _LEAST_DECREASE = 1e7 * _EPSILON
 _LEAST_PIVOT = 1e-14
-_LONGEST_STEP = 1e10
 
 
 class Box(NamedTuple):
@@ -48,39 +49,50 @@ def minimise(objective: Objective, start: Array, box: Box) -> Array:
     x = np.clip(start, *box)
     here, iteration = _Point(x, *objective(x)), 0
     pairs: list[tuple[Array, Array]] = []
-    while iteration < _MOST_ITERATIONS and _descent(here, box).any():
+    while iteration < MOST_ITERATIONS and _descent(here, box).any():
         try:
             target = _target(here, box, pairs)
         except linalg.LinAlgError:
             pairs = []
             continue
-        longest = min(_LONGEST_STEP, box.room(here.x, target - here.x).min()) if iteration else 1.0
+        longest = min(LONGEST_STEP, box.room(here.x, target - here.x).min()) if iteration else 1.0
         if (found := _search(objective, here, target, longest)) is None:
             if not pairs:
                 break
             pairs = []
             continue
         (there, step), iteration = found, iteration + 1
-        if here.value - there.value <= _LEAST_DECREASE * max(abs(here.value), abs(there.value), 1):
+        if has_converged(here.value, there.value):
             return there.x
         change = there.gradient - here.gradient
-        if step @ change > -_EPSILON * (here.gradient @ step):
+        if shows_curvature(float(here.gradient @ step), float(step @ change)):
             pairs = [*pairs, (step, change)][-_MOST_PAIRS:]
         here = there
     return here.x
 
 
+@shared
+def has_converged(earlier_value: float, value: float) -> bool:
+    return earlier_value - value <= _LEAST_DECREASE * max(abs(earlier_value), abs(value), 1.0)
+
+
+@shared
+def shows_curvature(slope: float, rise: float) -> bool:
+    """Whether the slope along a step rose by enough for the model to learn from it."""
+    return rise > -_EPSILON * slope
+
+
 def _search(objective: Objective, here: _Point, target: Array, longest: float) -> tuple[_Point, Array] | None:
     """The point that the line search accepts, and the step to it."""
-    direction, tried = target - here.x, []
-
-    def evaluate(step: float) -> Trial:
-        x = target if step == 1 else here.x + step * direction
-        tried.append(_Point(x, *objective(x)))
-        return Trial(step, tried[-1].value, tried[-1].gradient @ direction)
-
-    accepted = search_line(evaluate, Trial(0.0, here.value, here.gradient @ direction), longest)
-    return None if accepted is None else (tried[-1], accepted.step * direction)
+    direction = target - here.x
+    search = start_search(here.value, here.gradient @ direction, 1.0, longest)
+    while search.trials_left:
+        x = target if search.step == 1 else here.x + search.step * direction
+        there = _Point(x, *objective(x))
+        search, is_accepted = advance_search(search, there.value, there.gradient @ direction)
+        if is_accepted:
+            return there, search.step * direction
+    return None
 
 
 def _descent(here: _Point, box: Box) -> Array:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-from numba.extending import overload
+from numba.extending import overload, register_jitable
 
 from twinforest.native.jit.cache import KernelCache
 from twinforest.native.jit.checking import CHECKED
@@ -68,6 +68,11 @@ def helper(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A helper for hot loops, which is always compiled into its caller."""
     return numba.njit(forceinline=True, **_HELPER_OPTIONS)(function)
+
+
+def shared(function: Function) -> Function:
+    """A function that Python runs as it is written, and that kernels call as a helper."""
+    return register_jitable(**_HELPER_OPTIONS)(function)
 
 
 def strategy(declaration: Function) -> Function:
