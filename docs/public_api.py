@@ -20,6 +20,7 @@ RESULT_CLASSES = (
     "twinforest.core.forest.tree.Tree",
     "twinforest.core.forest.tuning.TuningOutput",
     "twinforest.core.ranking.RankAverage",
+    "twinforest.estimators.bart_sampler.SamplerDraws",
     "twinforest.reporting.summary.Summary",
     "twinforest.simulated.causal.CausalData",
     "twinforest.simulated.survival.CausalSurvivalData",

@@ -10,21 +10,25 @@ if TYPE_CHECKING:
     from twinforest.core.messages import MixingWarning, NoSplitWarning, NotAvailable, OverlapWarning
     from twinforest.core.results import AverageEffect, Estimates
     from twinforest.estimators.bart import Bart
+    from twinforest.estimators.bart_sampler import BartSampler
     from twinforest.estimators.boosted_regression_forest import BoostedRegressionForest
     from twinforest.estimators.causal_bart import CausalBart
     from twinforest.estimators.causal_forest import CausalForest
     from twinforest.estimators.causal_knn import CausalKNN
     from twinforest.estimators.causal_survival_forest import CausalSurvivalForest
+    from twinforest.estimators.cross_validation import cross_validate_bart
     from twinforest.estimators.double_sample_forest import DoubleSampleForest
     from twinforest.estimators.instrumental_forest import InstrumentalForest
     from twinforest.estimators.lm_forest import LMForest
     from twinforest.estimators.local_linear_forest import LocalLinearForest
+    from twinforest.estimators.model_matrix import make_model_matrix
     from twinforest.estimators.multi_arm_causal_forest import MultiArmCausalForest
     from twinforest.estimators.multi_regression_forest import MultiRegressionForest
     from twinforest.estimators.partially_linear import PartiallyLinear
     from twinforest.estimators.probability_forest import ProbabilityForest
     from twinforest.estimators.propensity_forest import PropensityForest
     from twinforest.estimators.quantile_forest import QuantileForest
+    from twinforest.estimators.random_effects_bart import RandomEffectsBart
     from twinforest.estimators.ranking import rank_average_treatment_effect
     from twinforest.estimators.regression_forest import RegressionForest
     from twinforest.estimators.shared.legacy_seeds import find_legacy_seed_threads
@@ -56,6 +60,10 @@ _HOMES = {
     "BoostedRegressionForest": "estimators.boosted_regression_forest",
     "Bart": "estimators.bart",
     "CausalBart": "estimators.causal_bart",
+    "RandomEffectsBart": "estimators.random_effects_bart",
+    "BartSampler": "estimators.bart_sampler",
+    "cross_validate_bart": "estimators.cross_validation",
+    "make_model_matrix": "estimators.model_matrix",
     "DoubleSampleForest": "estimators.double_sample_forest",
     "PropensityForest": "estimators.propensity_forest",
     "CausalKNN": "estimators.causal_knn",

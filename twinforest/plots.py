@@ -138,6 +138,47 @@ def overlap(fit: Any, *, ax: Any = None) -> Any:
     return ax
 
 
+def common_support(fit: Any, rule: str | None = None, cut: float | None = None, *, ax: Any = None) -> Any:
+    """Plot each row's uncertainty in the other arm against that in its own, with the limit of common support.
+
+    Parameters
+    ----------
+    fit : CausalBart
+        A fitted one.
+    rule : {"sd", "chisq"}, optional
+        As in its `common_support`.
+    cut : float, optional
+        As in its `common_support`.
+    ax : matplotlib Axes, optional
+        The axes to draw on. The default is a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on. Rows above their arm's line lack support, and are crosses.
+
+    Examples
+    --------
+    >>> from twinforest import CausalBart, plots, validation
+    >>> data = validation.design("smooth", n=200).generate(1)
+    >>> fit = CausalBart(n_trees=20, n_chains=2, seed=1).fit(data.X, data.y, data.w)
+    >>> plots.common_support(fit, "chisq").get_xlabel()
+    'posterior standard deviation in its own arm'
+    """
+    if not hasattr(fit, "common_support"):
+        raise ValueError(f"Common support is judged from the posterior of a CausalBart, not a {type(fit).__name__}.")
+    table, ax = fit.common_support(rule, cut), axes_or_new(ax)
+    for arm, label, colour in ((0, "control", GREY), (1, "treated", ORANGE)):
+        rows = table[(fit._fitted.w == arm) & fit._fitted.has_weight].sort_values("sd_observed")
+        for part, marker, name in ((rows["supported"], ".", label), (~rows["supported"], "x", f"{label}, unsupported")):
+            if part.any():
+                ax.plot(rows["sd_observed"][part], rows["sd_counterfactual"][part], marker, color=colour, label=name)
+        ax.plot(rows["sd_observed"], rows["limit"], "--", color=colour, linewidth=1)
+    ax.set(xlabel="posterior standard deviation in its own arm", ylabel="posterior standard deviation in the other arm")
+    ax.legend(frameon=False)
+    return ax
+
+
 def importance(fit: Any, *, most: int = 15, ax: Any = None) -> Any:
     """Plot a bar for each of the most important covariates.
 

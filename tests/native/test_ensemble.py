@@ -11,7 +11,7 @@ from twinforest.native.bart.ensemble import (
     new_ensemble,
     rows_of,
     start_ensemble,
-    update_ensemble,
+    update_trees,
     weigh_leaves,
     with_more_room,
     write_trees,
@@ -27,7 +27,7 @@ from twinforest.native.random.mt32 import seeded_generator
 @numba.njit
 def update(ensemble, generator, residuals, variance, rules, values):
     weigh_leaves(ensemble, residuals.weights)
-    update_ensemble(ensemble, generator, residuals, variance)
+    update_trees(ensemble, generator, residuals, variance, 0, len(ensemble.sizes))
     return write_trees(ensemble, rules, values)
 
 
@@ -35,9 +35,7 @@ class Forest:
     def __init__(self, X, num_trees, generator):
         cuts, self.generator, self.fit = choose_cuts(X, np.full(X.shape[1], 30), False)[0], generator, np.zeros(len(X))
         prior = tree_prior(cuts, SimpleNamespace(split_probs=None, base=0.95, power=2.0))
-        ensemble = new_ensemble(
-            rows_of(cuts.rows_above(X), len(X)), prior, Moves(0.5, 0.1, 0.5, True), num_trees, 3.0, 2.0
-        )
+        ensemble = new_ensemble(rows_of(cuts, X), prior, Moves(0.5, 0.1, 0.5, True), num_trees, 3.0, 2.0)
         self.ensemble = start_ensemble(ensemble, generator, np.empty(0), from_prior=False)
 
     def step(self, response, weights, variance):

@@ -9,8 +9,10 @@ from twinforest.bridge.runtime import R
 from twinforest.bridge.session import close_sessions, run_r, versions
 
 if TYPE_CHECKING:
+    from twinforest.bridge.cross_validation import cross_validate_bart
     from twinforest.bridge.estimators import (
         Bart,
+        BartSampler,
         BoostedRegressionForest,
         CausalBart,
         CausalForest,
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
         PartiallyLinear,
         ProbabilityForest,
         QuantileForest,
+        RandomEffectsBart,
         RegressionForest,
         SurvivalForest,
     )
@@ -33,9 +36,17 @@ if TYPE_CHECKING:
     from twinforest.estimators.shared.merging import merge_forests
 
 # These load on first use, since they bring in scikit-learn and the kernels, which a study's workers may not need.
-_LATER = ("bridge.estimators", "bridge.function", "bridge.ranking", "bridge.rds", "estimators.shared.merging")
+_LATER = (
+    "bridge.estimators",
+    "bridge.cross_validation",
+    "bridge.function",
+    "bridge.ranking",
+    "bridge.rds",
+    "estimators.shared.merging",
+)
 __all__ = [
     "Bart",
+    "BartSampler",
     "BoostedRegressionForest",
     "BridgeError",
     "CausalBart",
@@ -56,9 +67,11 @@ __all__ = [
     "RSetupError",
     "RWarning",
     "RWorkerDied",
+    "RandomEffectsBart",
     "RegressionForest",
     "SurvivalForest",
     "close_sessions",
+    "cross_validate_bart",
     "load_example",
     "merge_forests",
     "rank_average_treatment_effect",

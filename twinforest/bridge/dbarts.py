@@ -6,19 +6,22 @@ from typing import Any, Self
 
 import numpy as np
 
+from twinforest.bridge.dbarts_terms import PLAIN_SETTINGS, as_nodes, model_in_r
 from twinforest.bridge.model import RModel
 from twinforest.bridge.runtime import R
+from twinforest.bridge.sampler import DbartsSampler
+from twinforest.bridge.session import session_for
+from twinforest.core.bart.cross_validation import Cell, CrossValidation
 from twinforest.core.bart.data import BartData
-from twinforest.core.bart.engine import Query, Result
-from twinforest.core.bart.options import BartOptions, Chi
+from twinforest.core.bart.engine import Nodes, Query, Result
+from twinforest.core.bart.options import BartOptions, Chi, MoveChances
 from twinforest.core.departures import Departure
 from twinforest.core.machine import require_memory
 from twinforest.core.messages import counted
 from twinforest.core.streams import RStream
 from twinforest.core.typing import Array
 
-_PLAIN_SETTINGS = "n_trees n_burn n_samples n_chains n_thin n_cuts power base sigest sigdf sigquant split_probs".split()  # noqa: SIM905
-_MAY_BE_LEFT_TO_R = (*_PLAIN_SETTINGS, "k", "use_quantiles", "proposal_probs")
+_MAY_BE_LEFT_TO_R = (*PLAIN_SETTINGS, "k", "use_quantiles", "proposal_probs")
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,52 @@ class Dbarts:
             self.saved or RModel.fit(self.r, "bart_fit", _fit_arguments(data, options, num_threads))
         )
 
+    def start(self, data: BartData, options: BartOptions, keep_trees: bool) -> DbartsSampler:
+        own = {"keep_trees": keep_trees, "fixed_sigma": options.fixed_sigma, "steps": {}}
+        arguments = model_in_r(data, options, 2) | own
+        return DbartsSampler(RModel.fit(self.r, "sampler_start", arguments), options, data.X.shape)
+
+    def cross_validate(
+        self, data: BartData, options: BartOptions, plan: CrossValidation, num_threads: int
+    ) -> tuple[Array, set[Departure]]:
+        if data.offset.any() or callable(plan.loss):
+            raise ValueError("xbart does not divide an offset with the rows, and cannot call a loss in Python.")
+        given, stream = model_in_r(data, options, 1), options.seed if isinstance(options.seed, RStream) else None
+        grid = {
+            name: list(dict.fromkeys(values))
+            for name, values in zip(Cell._fields, zip(*plan.cells, strict=True), strict=True)
+        }
+        found = self._call(
+            "cross_validate",
+            **{name: given[name] for name in ("X", "y", "weights", "chi", "s")},
+            grid={name: np.array(values) for name, values in grid.items() if not isinstance(values[0], Chi)},
+            plan={"method": plan.method, "loss": plan.loss, "n.test": plan.n_test, "n.reps": plan.n_reps}
+            | {"n.burn": np.array(plan.n_burn), "n.threads": plan.num_blocks},
+            stream=stream and stream.state,
+        )
+        if stream:
+            stream.set_state(found["stream"])
+        return found["losses"].reshape(len(plan.cells), plan.n_reps), set()
+
     def for_each_fold(self, work: Callable[[int], Result], folds: range, num_threads: int) -> list[Result]:
         return [work(fold) for fold in folds]
+
+    def draw_normals(self, stream: RStream, count: int) -> Array:
+        return self._draw(stream, "stats::rnorm", n=count)
+
+    def draw_events(self, stream: RStream, chances: Array) -> Array:
+        return self._draw(stream, "stats::rbinom", n=len(chances), size=1, prob=chances)
+
+    def draw_seed(self, stream: RStream) -> int:
+        return int(self._draw(stream, "sample.int", n=2**31 - 1, size=1).item())
+
+    def _draw(self, stream: RStream, function: str, **arguments: Any) -> Array:
+        drawn = self._call("draw_from_stream", state=stream.state, name=function, arguments=arguments)
+        stream.set_state(drawn["stream"])
+        return drawn["values"]
+
+    def _call(self, function: str, /, **arguments: Any) -> Any:
+        return session_for(self.r or R.from_environment()).call(function, **arguments)
 
 
 @dataclass(eq=False)
@@ -46,13 +93,18 @@ class DbartsPosterior:
     sigma: Array
     k: Array
     sigest: float
+    tau: Array | None
+    intercepts: Array | None
     stream_state: Array | None
     departures: tuple[Departure, ...] = ()
 
     @classmethod
     def of(cls, model: RModel) -> Self:
         scalars = model.call("bart_scalars")
-        return cls(model, scalars["sigma"], scalars["k"], scalars["sigest"].item(), scalars["stream"])
+        state = None if scalars["stream"] is None else scalars["stream"].astype(np.uint32)
+        return cls(
+            model, scalars["sigma"], scalars["k"], scalars["sigest"].item(), scalars["tau"], scalars["ranef"], state
+        )
 
     def split_counts(self) -> Array:
         return self.model.call("bart_splits").astype(np.int64)
@@ -73,53 +125,32 @@ class DbartsPosterior:
         average = self._ask("bart_average", query, level=level, weights=weights)
         return average["draws"], average["summary"]
 
+    def nodes(self, X: Array) -> Nodes:
+        return as_nodes(self.model.call("bart_nodes"))
+
     def _ask(self, function: str, query: Query, **arguments: Any) -> Any:
+        points = {"X": query.X, "offset": query.offset, "quantity": query.quantity, "intercepts": query.intercepts}
+        points |= {name: None if (each := getattr(query, name)) is None else each + 1 for name in ("rows", "clusters")}
         return self.model.call(
-            function,
-            X=query.X,
-            offset=query.offset,
-            quantity=query.quantity,
-            rows=None if query.rows is None else query.rows + 1,
-            **arguments,
+            function, query=points | {"treatment": query.treatment % query.X.shape[1] + 1}, **arguments
         )
 
 
 def _fit_arguments(data: BartData, options: BartOptions, num_threads: int) -> dict[str, Any]:
-    stream = options.seed if isinstance(options.seed, RStream) else None
-    # dbarts gives chains their own generators only on several threads.
-    threads = 1 if stream or options.n_chains == 1 else max(2, min(num_threads, options.n_chains))
-    _refuse_what_dbarts_cannot_do(data, options, threads)
-    k = options.k
-    return {
-        "X": data.X,
-        "y": data.y,
-        "weights": data.weights,
-        "offset": data.offset,
-        "k": None if isinstance(k, Chi) else k,
-        "chi": np.array([k.df, k.scale]) if isinstance(k, Chi) else None,
-        "proposal.probs": options.proposal_probs._asdict(),
-        "start": options.start,
-        "stream": stream and stream.state,
-        "left_to_r": [name for name in _MAY_BE_LEFT_TO_R if name in options.at_defaults],
-        "s": {
-            **{name: getattr(options, name) for name in _PLAIN_SETTINGS},
-            "use_quantiles": bool(options.use_quantiles),
-            "n_threads": threads,
-            "seed": None if stream else options.seed,
-        },
-    }
-
-
-def _refuse_what_dbarts_cannot_do(data: BartData, options: BartOptions, threads: int) -> None:
-    if options.exact_change:
-        raise ValueError("dbarts has no exact_change. Leave it out, or use the native estimator.")
-    if options.use_quantiles and threads > 1 and not np.ptp(data.X, axis=0).all():
-        raise ValueError(
-            "dbarts hangs or crashes on a constant column with use_quantiles=True and several threads. "
-            "Remove the column, or use n_chains=1."
-        )
     require_memory(
         8 * len(data.y) * options.n_chains * (4 * options.draws_per_chain + 2 * options.n_trees),
         f"dbarts' fit of {counted(len(data.y))}",
         "Lower n_samples or n_chains.",
     )
+    arguments = model_in_r(data, options, num_threads) | {
+        "start": options.start,
+        "stream": options.seed.state if isinstance(options.seed, RStream) else None,
+        "left_to_r": [name for name in _MAY_BE_LEFT_TO_R if name in options.at_defaults],
+    }
+    if data.clusters is None:
+        return arguments
+    if options.split_probs is not None or options.proposal_probs != MoveChances() or options.start != "prior":
+        raise ValueError(
+            "rbart_vi has no split_probs, proposal_probs or start. Leave them out, or use the native estimator."
+        )
+    return arguments | {"clusters": data.clusters, "prior": options.tau_prior}

@@ -13,6 +13,7 @@ from twinforest.bridge.runtime import R
 from twinforest.bridge.simple import FnnNeighbours, slope_by_lm
 from twinforest.estimators import (
     bart,
+    bart_sampler,
     boosted_regression_forest,
     causal_bart,
     causal_forest,
@@ -26,6 +27,7 @@ from twinforest.estimators import (
     partially_linear,
     probability_forest,
     quantile_forest,
+    random_effects_bart,
     regression_forest,
     survival_forest,
 )
@@ -48,7 +50,7 @@ def _computed_by(engine: Callable[[R | None], Any]) -> Callable[[SomeClass], Som
         kind._engine_format = staticmethod(lambda: BY_R)
         # `match_r` is accepted so that settings carry over, but R always matches R.
         kind._follows_r = lambda self: True
-        if engine in (Grf, Dbarts):
+        if engine in (Grf, Dbarts) and hasattr(kind, "fit"):
             kind.r_seconds = property(_r_seconds)
         if not DROPS_DOCSTRINGS:
             sections = kind.__base__.__doc__[kind.__base__.__doc__.index("Parameters\n") :]
@@ -154,7 +156,20 @@ class Bart(bart.Bart):
 class CausalBart(causal_bart.CausalBart):
     """`twinforest.CausalBart`, with every fit made by dbarts."""
 
-    _propensity_class = Bart
+    r: R | None = None
+
+
+@_computed_by(Dbarts)
+class RandomEffectsBart(random_effects_bart.RandomEffectsBart):
+    """`twinforest.RandomEffectsBart`, computed by `dbarts::rbart_vi`."""
+
+    r: R | None = None
+
+
+@_computed_by(Dbarts)
+class BartSampler(bart_sampler.BartSampler):
+    """`twinforest.BartSampler`, held by `dbarts::dbarts`. It keeps a list of its steps, which a copy runs again."""
+
     r: R | None = None
 
 

@@ -9,9 +9,11 @@ from twinforest.bridge.dbarts import DbartsPosterior
 from twinforest.bridge.grf import GrfForest, in_r_terms
 from twinforest.bridge.model import MAKERS, RModel
 from twinforest.bridge.runtime import R
+from twinforest.bridge.sampler import DbartsSampler
 from twinforest.bridge.simple import FnnNeighbours
 from twinforest.core.engines import NeighboursSpec
-from twinforest.storage.models.fits import DRAWS, FOREST_SPEC, NUISANCES, TUNING, EngineFormat, per_row
+from twinforest.storage.models.bart import POSTERIOR_DRAWS
+from twinforest.storage.models.fits import FOREST_SPEC, NUISANCES, TUNING, EngineFormat, per_row
 from twinforest.storage.models.schema import (
     REAL,
     TEXT,
@@ -77,7 +79,11 @@ def _check_grf(forest: GrfForest, context: Context) -> None:
 
 def _check_dbarts(posterior: DbartsPosterior, context: Context) -> None:
     arguments, columns = posterior.model.arguments, "sampler columns"
-    expected = {"X": per_row(columns), "y": per_row(), "weights": per_row(), "offset": per_row()}
+    used = context.earlier["matrix"].used
+    rows = context.sizes["rows"] if used is None else int(used.sum())
+    expected = {name: ArrayOf(np.float64, rows, finite=True) for name in ("y", "weights", "offset")}
+    expected |= {"X": ArrayOf(np.float64, rows, columns, finite=True), "clusters": ArrayOf(np.int64, rows)}
+    require(arguments.get("prior", "gamma") in ("cauchy", "gamma"), "it asks R for an unknown prior")
     expected |= {
         "chi": ArrayOf(np.float64, 2),
         "n_cuts": ArrayOf(np.int64, columns),
@@ -86,6 +92,11 @@ def _check_dbarts(posterior: DbartsPosterior, context: Context) -> None:
     _check_arguments({**arguments, **arguments.get("s", {})}, expected, context)
     if arguments.get("stream") is not None:
         stream_from(arguments["stream"])
+
+
+def _check_sampler(sampler: DbartsSampler, context: Context) -> None:
+    require(sampler.model.maker == "sampler_start", "it asks R for another kind of model")
+    require(isinstance(sampler.model.arguments["steps"], dict), "its steps are missing")
 
 
 class _Part(Field):
@@ -126,11 +137,16 @@ BY_R = EngineFormat(
             DbartsPosterior,
             _check_dbarts,
             model=_MODEL,
-            sigma=DRAWS,
-            k=DRAWS,
-            sigest=REAL,
-            stream_state=Derived(lambda _: None),
+            **POSTERIOR_DRAWS,
             departures=Derived(lambda _: ()),
+        ),
+        "bart_sampler": Record(
+            DbartsSampler,
+            _check_sampler,
+            model=_MODEL,
+            options=earlier("options"),
+            shape=Derived(lambda values: (values["sample"].num_rows, len(values["layout"].sources))),
+            departures=Derived(lambda _: set()),
         ),
         "neighbours": Record(FnnNeighbours, r=Maybe(_ChoiceOfR()), spec=_ARMS),
     },

@@ -8,7 +8,7 @@ from typing import Any, Self
 from twinforest.bridge.runtime import R
 from twinforest.bridge.session import Session, session_for
 
-MAKERS = ("forest_fit", "bart_fit", "merge_models", "read_saved")
+MAKERS = ("forest_fit", "bart_fit", "sampler_start", "merge_models", "read_saved")
 
 
 @dataclass(eq=False)

@@ -192,6 +192,11 @@ def observed_levels(series: pd.Series) -> list[Any]:
     return sorted(series.dropna().unique().tolist(), key=lambda v: (str(v).casefold(), str(v).swapcase()))
 
 
+def sorted_labels(series: pd.Series) -> list[Any]:
+    """The levels that R's `factor` would give these values."""
+    return sorted(series.unique().tolist()) if holds_numbers(series) else observed_levels(series)
+
+
 def _all_plain_numbers(frame: pd.DataFrame) -> bool:
     return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in frame.dtypes)
 

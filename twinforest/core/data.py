@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from twinforest.core.alignment import align_columns, align_rows, shared_index
-from twinforest.core.covariates import Schema, check_covariates, observed_levels
+from twinforest.core.covariates import Schema, check_covariates, sorted_labels
 from twinforest.core.messages import counted, quoted
 from twinforest.core.propensities import check_propensities
 from twinforest.core.tables import as_frame, as_series
@@ -18,7 +18,6 @@ from twinforest.core.vectors import (
     check_numbers,
     check_numbers_or_scalar,
     check_weights,
-    holds_numbers,
     is_scalar,
     refuse_constant,
     refuse_missing,
@@ -50,6 +49,11 @@ class Sample:
     @property
     def weighted(self) -> Weighted:
         return Weighted(observation_weights(self.num_rows, self.weights, self.clusters, False), self.clusters)
+
+    def take(self, rows: Array) -> "Sample":
+        """The rows of a mask. Cluster numbers stay as they are."""
+        weights, clusters = (None if each is None else each[rows] for each in (self.weights, self.clusters))
+        return self if rows.all() else Sample(self.X[rows], self.schema, self.index[rows], weights, clusters)
 
     def align(self, value: Any, name: str) -> Any:
         """An argument that has a value for each row, in the order of the fit's rows if both have labels."""
@@ -117,7 +121,7 @@ def check_classes(
     """
     series = as_series(sample.align(vector, name), name, sample.num_rows)
     refuse_missing(series, name)
-    classes = sorted(series.unique().tolist()) if holds_numbers(series) else observed_levels(series)
+    classes = sorted_labels(series)
     if not 2 <= len(classes) <= max(10, sample.num_rows / 2):
         raise ValueError(
             f"{name} must hold two or more classes, but has {len(classes):,} different values: {quoted(classes)}."

@@ -142,3 +142,46 @@ class Departure(StrEnum):
         "The weights of a binary outcome are sampling weights, where dbarts takes them as precisions of the "
         "latent variable, which distorts the probabilities.",
     )
+    MISSING_COVARIATES = (
+        "missing_covariates",
+        "Rows with missing covariates were kept, and the trees can split on the gaps, where dbarts drops those rows.",
+    )
+    INTERCEPT_WEIGHTS = (
+        "intercept_weights",
+        "The random intercepts were drawn with the rows' weights, where rbart_vi ignores them and shrinks wrongly.",
+    )
+    TAU_UPDATE = (
+        "tau_update",
+        "The intercepts' spread was drawn by a plain slice sampler, where rbart_vi's is biased with few clusters, "
+        "and breaks down on very small or large scales.",
+    )
+    PROBIT_SIGMA = (
+        "probit_sigma",
+        "Under probit the trees were fitted with the stated sigma, where xbart and setSigma take half of it.",
+    )
+    SIGMA_PRIOR = (
+        "sigma_prior",
+        "The prior on sigma still rests on sigest, where dbarts' setModel puts the outcome's range in its place.",
+    )
+    SQUARED_RESIDUALS = (
+        "squared_residuals",
+        "The sums of squared residuals are in the outcome's units, where dbarts' are divided by its range.",
+    )
+    WEIGHTED_LOSS = (
+        "weighted_loss",
+        "The weighted rmse is the root of a weighted mean, where xbart's shrinks as the weights or the rows grow.",
+    )
+    POSTERIOR_WEIGHTS = (
+        "posterior_weights",
+        "The average follows the weights but not their scale, where bartCause's cate ignores them "
+        "and its noise variance grows with their scale.",
+    )
+    UNSCALED_ERROR = (
+        "unscaled_error",
+        "The whole standard error is in the outcome's units, where bartCause leaves part of it on a scale from 0 to 1.",
+    )
+    INFLUENCE_FUNCTION = (
+        "influence_function",
+        "The residuals were weighted as the efficient influence function has them, where bartCause's weights for all "
+        "rows and for the controls are others, and its p.weight for all rows uses no propensity.",
+    )

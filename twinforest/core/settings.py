@@ -53,12 +53,14 @@ def confidence_level(level: Any) -> float:
     return number_in("level", level, 0, 1)
 
 
-def average_method(method: Any, own: str, has_outcome: bool) -> str:
-    """Either "AIPW" or the estimator's `own` way to average. A fit from a format 1 file has no outcome for AIPW."""
+def average_method(method: Any, own: tuple[str, ...], has_outcome: bool) -> str:
+    """Either "AIPW" or one of the estimator's `own` ways to average. A fit from a format 1 file has only the first."""
     if method is None:
-        return "AIPW" if has_outcome else own
-    if one_of("method", method, ("AIPW", own)) == "AIPW" and not has_outcome:
-        raise ValueError('This fit was saved by twinforest 0.1.0 without its outcome. Fit it again for method="AIPW".')
+        return "AIPW" if has_outcome else own[0]
+    if one_of("method", method, ("AIPW", *own)) != own[0] and not has_outcome:
+        raise ValueError(
+            f'This fit was saved by twinforest 0.1.0 without its outcome. Fit it again for method="{method}".'
+        )
     return method
 
 

@@ -43,6 +43,10 @@ def refuse_text(series: pd.Series, name: str) -> None:
 
 def check_numbers(vector: Vector, name: str, num_rows: int) -> Array:
     """A private float64 copy of a vector of finite numbers."""
+    # A sampler that is stepped by hand checks a vector in each sweep, and pandas would take longer than the sweep.
+    is_plain = type(vector) is np.ndarray and vector.dtype == np.float64 and vector.shape == (num_rows,)
+    if is_plain and np.isfinite(vector).all():
+        return vector.copy()
     series = as_series(vector, name, num_rows)
     refuse_missing(series, name)
     if isinstance(series.dtype, pd.CategoricalDtype):

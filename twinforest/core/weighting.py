@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from twinforest.core.departures import Departure
+from twinforest.core.results import Average
 from twinforest.core.typing import Array
 
 _ENOUGH_CLUSTERS = 20
@@ -56,6 +58,22 @@ def variance_of_mean(rows: Weighted, deviations: Array, jackknife: bool = False)
     if jackknife:
         return np.sum((unit_sums / (1 - rows.unit_shares)) ** 2, axis=-1)
     return rows.num_units / (rows.num_units - 1) * np.sum(unit_sums**2, axis=-1)
+
+
+def few_cluster_degrees(rows: Weighted, match_r: bool) -> int | None:
+    """The degrees of freedom of Student's t, if the departure "few_clusters" applies."""
+    return rows.num_units - 1 if rows.has_few_clusters and not match_r else None
+
+
+def with_error(
+    estimate: float, rows: Weighted, deviations: Array, match_r: bool, departures: tuple[Departure, ...] = ()
+) -> Average:
+    """`deviations` are the rows' influences on the estimate, whose weighted mean is 0."""
+    degrees = few_cluster_degrees(rows, match_r)
+    std_error = float(np.sqrt(variance_of_mean(rows, deviations, jackknife=degrees is not None)))
+    return Average(
+        estimate, std_error, departures if degrees is None else (*departures, Departure.FEW_CLUSTERS), degrees
+    )
 
 
 def mean_and_error(rows: Weighted, values: Array) -> tuple[Array, Array]:

@@ -1,34 +1,25 @@
 """`Bart`."""
 
-from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
 
-from twinforest.core import settings
-from twinforest.core.bart.data import check_response
-from twinforest.core.bart.engine import Quantity, Query
+from twinforest.core.bart.given import read_given
 from twinforest.core.bart.options import Chi
-from twinforest.core.data import check_sample
 from twinforest.core.fits import BartFit
-from twinforest.core.results import INTERVAL_COLUMNS
-from twinforest.core.tables import as_series
 from twinforest.core.typing import Array, Table, Vector
-from twinforest.core.vectors import check_numbers
-from twinforest.estimators.shared.bart import BaseBart
+from twinforest.estimators.shared import bart_means
+from twinforest.estimators.shared.bart import BaseBart, classic
 from twinforest.estimators.shared.docstrings import documented
 from twinforest.estimators.shared.estimator import estimator
-
-_DEPENDENCE_QUANTILES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
 @estimator
 class Bart(RegressorMixin, BaseBart[BartFit]):
     """Bayesian additive regression trees for the mean of y given X, with the draws of `dbarts::bart2`.
 
-    An outcome with two values gets a probit model. Missing covariates are refused.
+    An outcome with two values gets a probit model. Covariates may have missing values.
 
     Examples
     --------
@@ -62,10 +53,13 @@ class Bart(RegressorMixin, BaseBart[BartFit]):
     seed: Any = None
     match_r: bool = False
 
+    classic = classmethod(classic)
+    partial_dependence = bart_means.partial_dependence
+
     @documented
     def fit(
         self,
-        X: Table,
+        X: Table | str,
         y: Vector,
         *,
         sample_weight: Vector | None = None,
@@ -76,6 +70,7 @@ class Bart(RegressorMixin, BaseBart[BartFit]):
 
         Parameters
         ----------
+        $formula
         sample_weight : vector
             Precisions: a row's noise has variance sigma² / weight. Under probit they are sampling weights. bart2's
             `weights`.
@@ -91,13 +86,7 @@ class Bart(RegressorMixin, BaseBart[BartFit]):
         >>> twinforest.Bart(n_trees=20, n_chains=2, seed=1).fit(X, y > 0).event_
         True
         """
-        sample = check_sample(X, sample_weight, y=y, offset=offset)
-        self._check_complete(sample.X, sample)
-        response, columns = check_response(y, sample, event, self._follows_r()), (sample.X, sample.schema.encoded_names)
-        self._refuse_misleading(sample, {"y": response.values})
-        self._keep(self._sample_posterior(sample, columns, response, sample.weights, offset, self.seed)[0])
-        self._warn_if_not_mixed()
-        return self
+        return self._fit_outcome(read_given(X, y, self._follows_r(), sample_weight=sample_weight, offset=offset), event)
 
     @documented
     def predict(self, X: Table | None = None, *, offset: Vector | None = None) -> Array:
@@ -139,12 +128,7 @@ class Bart(RegressorMixin, BaseBart[BartFit]):
            estimate  std_error  lower  upper
         0       0.3        1.7   -3.1    3.7
         """
-        predictive = settings.one_of("interval", interval, ("credible", "predictive")) == "predictive"
-        if predictive and self._fitted.event is not None:
-            raise ValueError("A binary outcome has no predictive interval. Its probability is what predict gives.")
-        query, index = self._query("mean", X, offset)
-        summaries = self._fitted.posterior.summaries(query, settings.confidence_level(level), predictive)
-        return pd.DataFrame(summaries, index, INTERVAL_COLUMNS)
+        return bart_means.summarise(self, *self._query("mean", X, offset), level, interval)
 
     @documented
     def draws(self, X: Table | None = None, *, offset: Vector | None = None) -> Array:
@@ -164,51 +148,29 @@ class Bart(RegressorMixin, BaseBart[BartFit]):
         return self._draws(self._query("latent", X, offset)[0])
 
     @documented
-    def partial_dependence(self, column: str | int, values: Vector | None = None, level: float = 0.95) -> pd.DataFrame:
-        """Give the training rows' mean prediction with one covariate set to each of some values, as `pdbart` does.
+    def predictive_draws(
+        self,
+        X: Table | None = None,
+        *,
+        sample_weight: Vector | None = None,
+        offset: Vector | None = None,
+        seed: Any = None,
+    ) -> Array:
+        """Draw a new outcome for each row in each draw of the posterior. This is dbarts' `type = "ppd"`.
 
         Parameters
         ----------
-        column : name or position
-            The covariate. pdbart's `xind`.
-        values : list
-            By default its levels, or else the quantiles that pdbart uses. pdbart's `levs`.
+        $predictive
 
         Returns
         -------
-        DataFrame
-            `estimate`, `std_error`, `lower` and `upper` of the mean within each draw, for each value.
+        array
+            Chains × draws × rows. Under probit they are 1 for the event and 0 otherwise.
 
         Examples
         --------
         $bart
-        >>> fit.partial_dependence(0, [0.1, 0.9])["estimate"].round(1).to_dict()
-        {0.1: 0.3, 0.9: 0.3}
+        >>> fit.predictive_draws(X[:3]).std().round(1).item()
+        1.7
         """
-        fit, level = self._fitted, settings.confidence_level(level)
-        described, block = fit.sample.schema.find(column)
-        if values is None:
-            observed = fit.sample.X[:, block]
-            few = len(np.unique(observed)) < len(_DEPENDENCE_QUANTILES)
-            values = described.levels or np.unique(observed if few else np.quantile(observed, _DEPENDENCE_QUANTILES))
-        tried = as_series(list(values) if isinstance(values, tuple) else values, "values")
-        if described.levels is None:
-            check_numbers(tried, "values", len(tried))
-        query, X, summaries = (
-            fit.training_query("mean", fit.has_weight, self._threads),
-            fit.sample.X[fit.has_weight],
-            [],
-        )
-        for encoded in described.encode(tried):
-            X[:, block] = encoded
-            summaries.append(fit.posterior.average(replace(query, X=X[:, fit.matrix.kept], rows=None), level)[1])
-        return pd.DataFrame(summaries, pd.Index(tried, name=described.name), INTERVAL_COLUMNS)
-
-    def _query(self, quantity: Quantity, X: Table | None, offset: Vector | None) -> tuple[Query, pd.Index]:
-        matrix, index = self._encode(X)
-        return self._fitted.query(quantity, matrix, self._aligned(offset, "offset", X), self._threads), index
-
-    def _average_trace(self) -> dict[str, Array]:
-        fit = self._fitted
-        query = fit.training_query("mean", fit.has_weight, self._threads)
-        return {"mean_prediction": fit.posterior.average(query, 0.95)[0]}
+        return bart_means.new_outcomes(self, self._query("mean", X, offset)[0], X, sample_weight, self._stream(seed))

@@ -1,38 +1,35 @@
 """`CausalBart`."""
 
-import functools
+import copy
 from dataclasses import field
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from twinforest.core import settings
-from twinforest.core.bart.cross_fitting import (
-    NUM_FOLDS,
-    CrossFitting,
-    doubly_robust_average,
-    join_folds,
-    without_confounding,
-)
-from twinforest.core.bart.data import BartData, check_response
+from twinforest.core.bart.clustering import independent_rows
+from twinforest.core.bart.cross_fitting import CrossFitting
+from twinforest.core.bart.data import check_partial_response, check_response
 from twinforest.core.bart.engine import Query
+from twinforest.core.bart.given import read_given
 from twinforest.core.bart.options import Chi
-from twinforest.core.data import Sample, check_sample, check_two_arms
-from twinforest.core.fits import BartFit, CausalBartFit
-from twinforest.core.forest.averages import require_both_arms
-from twinforest.core.propensities import check_propensities, refuse_certain_arms, warn_of_poor_overlap
-from twinforest.core.results import INTERVAL_COLUMNS, Average, AverageEffect
-from twinforest.core.subsets import select_rows
-from twinforest.core.treatment import rows_in_target
+from twinforest.core.bart.setup import Problem, check_offset
+from twinforest.core.data import check_two_arms
+from twinforest.core.fits import PROPENSITY, BartFit, CausalBartFit
+from twinforest.core.messages import counted
+from twinforest.core.propensities import check_propensities, warn_of_poor_overlap
+from twinforest.core.results import INTERVAL_COLUMNS
+from twinforest.core.streams import RStream
 from twinforest.core.typing import Array, Table, Vector
-from twinforest.estimators.bart import Bart
-from twinforest.estimators.shared.bart import BaseBart
+from twinforest.estimators.shared import bart_averages
+from twinforest.estimators.shared.bart import BaseBart, classic
+from twinforest.estimators.shared.bart_averages import posterior_average, sampling_weights
+from twinforest.estimators.shared.bart_treatment import Fitter, propensities, with_indicators
 from twinforest.estimators.shared.docstrings import documented
 from twinforest.estimators.shared.estimator import estimator
 
-# The first three describe the main fit's columns, or the sigma of its rows.
-_FOR_THE_PROPENSITY = {"sigest": None, "split_probs": None, "n_cuts": 100, "k": 2.0}
+_TREATMENT_MODELS = {"bart": True, "glm": "glm", "none": False}
 
 
 @estimator
@@ -44,8 +41,19 @@ class CausalBart(BaseBart[CausalBartFit]):
 
     Parameters
     ----------
-    propensity : bool
-        Estimate the propensity by probit BART, and use it as a covariate.
+    propensity : bool or "glm"
+        Estimate the propensity by probit BART, or by logistic regression.
+    p_score_as_covariate : bool
+        Give the propensity to the outcome's trees. bartCause's `p.scoreAsCovariate`.
+    use_ranef : bool
+        Whether clusters get random intercepts, as in `RandomEffectsBart`, or are a covariate. bartCause's `use.ranef`.
+    common_sup_rule : {"none", "sd", "chisq"}
+        Leave out of averages the rows that `common_support` finds unsupported. bartCause's `commonSup.rule`.
+    common_sup_cut : float
+        For "sd", how many standard deviations above its arm's largest a row's uncertainty may lie, by default 1. For
+        "chisq", the level of the test, by default 0.05. bartCause's `commonSup.cut`.
+    convention : {"plain", "bartc", "bartc on one thread"}
+        Whose order of columns, seeds and treatment model to follow. `bartc` sets it.
 
     Attributes
     ----------
@@ -62,14 +70,18 @@ class CausalBart(BaseBart[CausalBartFit]):
     """
 
     _stored_as = "causal_bart"
-    _propensity_class: ClassVar[type[Bart]] = Bart
 
-    propensity: bool = True
+    propensity: bool | str = True
+    p_score_as_covariate: bool = True
+    use_ranef: bool = True
+    common_sup_rule: str = "none"
+    common_sup_cut: float | None = None
+    convention: str = "plain"
     n_trees: int = 75
-    n_burn: int = 500
-    n_samples: int = 500
+    n_burn: int | None = 500
+    n_samples: int | None = 500
     n_chains: int = 4
-    n_thin: int = 1
+    n_thin: int | None = 1
     n_cuts: Any = 100
     use_quantiles: bool | None = None
     k: float | Chi | None = None
@@ -89,13 +101,53 @@ class CausalBart(BaseBart[CausalBartFit]):
     w_hat_: Array | None = field(init=False)
     treated_: Any = field(init=False)
 
+    classic = classmethod(classic)
+    average_treatment_effect = bart_averages.average_treatment_effect
+    cluster_effects = bart_averages.cluster_effects
+    common_support = bart_averages.common_support
+
+    @classmethod
+    def bartc(cls, *, method_trt: str = "bart", **changes: Any) -> Self:
+        """Make an estimator with the defaults, the order of columns and the seeds of `bartCause::bartc`.
+
+        It has ten chains, gives the weights and any random intercepts to both models, and allows missing outcomes.
+        bartCause's own averages are those of `average_treatment_effect` with a `method`.
+
+        Parameters
+        ----------
+        method_trt : {"bart", "glm", "none"}, default="bart"
+            The model of the treatment. Known scores go to `fit` as `w_hat`.
+        **changes
+            Any settings of the class. A whole-number seed follows R on several threads. For R's draws with
+            `n.threads = 1`, pass `n_threads=1` and `match_r=True`.
+
+        Returns
+        -------
+        estimator
+            Not yet fitted.
+
+        Examples
+        --------
+        >>> import twinforest
+        >>> data = twinforest.validation.design("smooth", n=400).generate(1)
+        >>> fit = twinforest.CausalBart.bartc(n_trees=20, n_chains=2, seed=1).fit(data.X, data.y, data.w)
+        >>> round(fit.average_treatment_effect("treated", method="pate").estimate, 1)
+        2.6
+        """
+        is_serial = changes.get("match_r") and changes.get("n_threads") == 1
+        own = {"n_chains": 10, "n_burn": None, "n_samples": None, "n_thin": None}
+        propensity = _TREATMENT_MODELS[settings.one_of("method_trt", method_trt, _TREATMENT_MODELS)]
+        convention = "bartc on one thread" if is_serial else "bartc"
+        return cls(**{**own, "propensity": propensity, "convention": convention, **changes})
+
     @documented
     def fit(
         self,
-        X: Table,
+        X: Table | str,
         y: Vector,
         w: Vector,
         *,
+        clusters: Vector | None = None,
         sample_weight: Vector | None = None,
         offset: Vector | None = None,
         w_hat: Vector | None = None,
@@ -106,6 +158,10 @@ class CausalBart(BaseBart[CausalBartFit]):
 
         Parameters
         ----------
+        $formula
+        clusters : vector
+            Each row's cluster, which gets a random intercept. The default average then allows for them too.
+            bartCause's `group.by`.
         sample_weight : vector
             Sampling weights, whose scale does not matter.
         w_hat : number or vector
@@ -122,43 +178,66 @@ class CausalBart(BaseBart[CausalBartFit]):
         >>> twinforest.CausalBart(n_trees=20, n_chains=2, seed=1).fit(X, y, w, w_hat=0.5).sigma_.shape
         (2, 500)
         """
-        sample = check_sample(X, sample_weight, y=y, w=w, w_hat=w_hat, offset=offset)
-        self._check_complete(sample.X, sample)
-        response = check_response(y, sample, event, self._follows_r())
-        treatment = check_two_arms(w, sample, treated, type(self).__name__)
-        model, w, seed = None, treatment.values, settings.fresh_seed() if self.seed is None else self.seed
+        match_r, is_bartc = self._follows_r(), self.convention != "plain"
+        others = {"w": w, "w_hat": w_hat, "clusters": clusters, "sample_weight": sample_weight, "offset": offset}
+        given = read_given(X, y, match_r, is_bartc, **others)
+        sample, (y, w, w_hat, offset) = given.sample, (given.per_row[name] for name in ("y", "w", "w_hat", "offset"))
+        response = (check_partial_response if is_bartc else check_response)(y, sample, event, match_r)
+        treatment, offset = check_two_arms(w, sample, treated, type(self).__name__), check_offset(offset, sample)
+        model, w, observed = None, treatment.values, ~np.isnan(response.values)
         if w_hat is not None:
             w_hat = check_propensities(sample.align(w_hat, "w_hat"), sample.num_rows, treatment)
-        self._refuse_misleading(sample, {"y": response.values, "w": w, "w_hat": w_hat})
-        if settings.flag("propensity", self.propensity) and w_hat is None:
-            model = self._fit_propensity(sample, w, seed)
-            w_hat = self._propensities(model, sample.X)
+        if (fewest := min(w[observed].sum(), (1 - w[observed]).sum())) < 2:
+            raise ValueError(f"In one arm y is observed in only {counted(fewest)}. Each arm needs at least two.")
+        checked = {"y": response.values, "w": w, "w_hat": w_hat}
+        self._refuse_misleading(
+            sample.take(observed), {name: each[observed] for name, each in checked.items() if each is not None}
+        )
 
-        added = {"(treatment)": w} if w_hat is None else {"(propensity)": w_hat, "(treatment)": w}
-        columns = np.column_stack([sample.X, *added.values()]), [*sample.schema.encoded_names, *added]
-        weights = None if sample.weights is None else _sampling_weights(sample)
-        main, options = self._sample_posterior(sample, columns, response, weights, offset, seed)
-        first = model or main  # A stream repeats the fit from where its first part began.
-        plan = CrossFitting.plan(response.values, options, first.seed)
-        whole = {"seed": first.seed, "departures": tuple(sorted({*main.departures, *first.departures}))}
-        fields = {**vars(main), **whole, "treated": treatment.treated}
-        self._keep(CausalBartFit(**fields, w_hat=w_hat, propensity_model=model, cross_fitting=plan))
-
-        self._warn_if_not_mixed()
-        rows = main.has_weight
+        seed = self.seed if isinstance(self.seed, RStream) else settings.r_seed(self.seed)
+        fitter, first_seed = Fitter(self, given, self.convention, self.use_ranef, seed), copy.deepcopy(seed)
+        if w_hat is None and (self.propensity == "glm" or settings.flag("propensity", self.propensity)):
+            model = fitter.fit_treatment(w, self.propensity)
+            w_hat = propensities(model, fitter.covariates, sample.clusters, self._threads)
+        columns = fitter.outcome_columns(
+            w, w_hat if settings.flag("p_score_as_covariate", self.p_score_as_covariate) else None
+        )
+        weights = sample.weights if is_bartc or sample.weights is None else sampling_weights(sample)
+        main, options = fitter.sample(Problem(columns, response, weights, offset, fitter.intercepts, observed))
+        plan = CrossFitting.plan(response.values, options, first_seed)
+        departures = tuple(sorted({*main.departures, *getattr(model, "departures", ())}))
+        fields: dict[str, Any] = vars(main) | {
+            "seed": first_seed,
+            "departures": departures,
+            "treated": treatment.treated,
+        }
+        fit = CausalBartFit(**fields, w_hat=w_hat, propensity_model=model, cross_fitting=plan, has_raw_weights=is_bartc)
+        self._keep(fit)._warn_if_not_mixed(fit)
+        rows = fit.has_weight
+        if w_hat is None and sample.clusters is not None:
+            rows = independent_rows(w, sample.clusters, rows, plan.seed)
         warn_of_poor_overlap(
-            plan.rough_propensities(self._engine(), self._covariates()[rows], w[rows]) if w_hat is None else w_hat[rows]
+            plan.rough_propensities(self._engine(), fit.covariates[rows], w[rows]) if w_hat is None else w_hat[rows]
         )
         return self
 
     @documented
-    def predict(self, X: Table | None = None, *, w_hat: Vector | None = None, offset: Vector | None = None) -> Array:
+    def predict(
+        self,
+        X: Table | None = None,
+        *,
+        w_hat: Vector | None = None,
+        clusters: Vector | None = None,
+        offset: Vector | None = None,
+    ) -> Array:
         """Give the posterior mean effects for the rows of X, or for the training rows.
 
         Parameters
         ----------
         w_hat : number or vector
             The new rows' propensities, which are needed if the fit was given one for each row.
+        clusters : vector, or the name of a column of X
+            The new rows' clusters. Without them, or for one that the fit has not seen, intercepts are averaged over.
 
         Returns
         -------
@@ -171,17 +250,25 @@ class CausalBart(BaseBart[CausalBartFit]):
         >>> fit.predict(X[:3]).round(2).tolist()
         [3.49, 3.27, 3.68]
         """
-        return self._fitted.posterior.means(self._effect_query(X, w_hat, offset)[0])
+        return self._fitted.posterior.means(self._effect_query(X, w_hat, clusters, offset)[0])
 
     @documented
     def estimate(
-        self, X: Table | None = None, level: float = 0.95, *, w_hat: Vector | None = None, offset: Vector | None = None
+        self,
+        X: Table | None = None,
+        level: float = 0.95,
+        *,
+        w_hat: Vector | None = None,
+        clusters: Vector | None = None,
+        offset: Vector | None = None,
     ) -> pd.DataFrame:
         """Give each row's effect, with its posterior standard deviation and credible interval.
 
         Parameters
         ----------
         w_hat : number or vector
+            As in `predict`.
+        clusters : vector, or the name of a column of X
             As in `predict`.
 
         Returns
@@ -196,17 +283,26 @@ class CausalBart(BaseBart[CausalBartFit]):
            estimate  std_error  lower  upper
         0       3.5        0.3    3.1    3.9
         """
-        query, index = self._effect_query(X, w_hat, offset)
+        query, index = self._effect_query(X, w_hat, clusters, offset)
         summaries = self._fitted.posterior.summaries(query, settings.confidence_level(level), False)
         return pd.DataFrame(summaries, index, INTERVAL_COLUMNS)
 
     @documented
-    def draws(self, X: Table | None = None, *, w_hat: Vector | None = None, offset: Vector | None = None) -> Array:
+    def draws(
+        self,
+        X: Table | None = None,
+        *,
+        w_hat: Vector | None = None,
+        clusters: Vector | None = None,
+        offset: Vector | None = None,
+    ) -> Array:
         """Give every draw of the effects for the rows of X, or for the training rows.
 
         Parameters
         ----------
         w_hat : number or vector
+            As in `predict`.
+        clusters : vector, or the name of a column of X
             As in `predict`.
 
         Returns
@@ -220,118 +316,44 @@ class CausalBart(BaseBart[CausalBartFit]):
         >>> fit.draws(X[:3]).shape
         (2, 500, 3)
         """
-        return self._draws(self._effect_query(X, w_hat, offset)[0])
-
-    @documented
-    def average_treatment_effect(
-        self,
-        target_sample: str = "all",
-        *,
-        method: str | None = None,
-        subset: Vector | None = None,
-        level: float = 0.95,
-    ) -> AverageEffect:
-        """Give the average effect, with the fit's sampling weights.
-
-        Parameters
-        ----------
-        target_sample : {"all", "treated", "control"}
-            Whose effect to average.
-        method : {"AIPW", "posterior"}
-            "AIPW", the default, is doubly robust, and its interval is for the population's average. It rests on five
-            short cross-fits, which are made when first needed. "posterior" takes the rows' mean within each draw of
-            this fit, so its interval is for these rows' average, and trusts one normal noise for all of them.
-
-        Returns
-        -------
-        AverageEffect
-            The estimate, its standard error and its interval.
-
-        Examples
-        --------
-        $causal_bart
-        >>> round(fit.average_treatment_effect("treated", method="posterior").estimate, 2)
-        2.64
-        """
-        fit, level = self._fitted, settings.confidence_level(level)
-        rows = select_rows(fit.sample, subset)
-        rows = rows[fit.has_weight[rows]]
-        target = rows_in_target(rows, fit.w, target_sample)
-        method = settings.average_method(method, "posterior", has_outcome=fit.cross_fitting is not None)
-        details = {"target_sample": target_sample, "method": method, "treated": fit.treated, "event": fit.event}
-        if method == "AIPW":
-            return AverageEffect.of(self._cross_fitted_average(rows, target_sample), level, fit.departures, **details)
-        estimate, spread, lower, upper = self._posterior_average(target, level)[1].tolist()
-        return AverageEffect(estimate, spread, lower, upper, level, departures=fit.departures, **details)
+        return self._draws(self._effect_query(X, w_hat, clusters, offset)[0])
 
     def _keep(self, fit: CausalBartFit) -> Self:
         self.w_hat_, self.treated_ = None if fit.w_hat is None else fit.w_hat.copy(), fit.treated
         return super()._keep(fit)
 
-    def _fit_propensity(self, sample: Sample, w: Array, seed: Any) -> BartFit:
-        model = self._propensity_class()
-        shared = {name: getattr(self, name) for name in model.get_params(deep=False)}
-        rows = slice(None) if sample.weights is None else sample.weights > 0
-        return model.set_params(**{**shared, **_FOR_THE_PROPENSITY, "seed": seed}).fit(sample.X[rows], w[rows])._fitted
-
-    def _propensities(self, model: BartFit, X: Array) -> Array:
-        return model.posterior.means(model.query("mean", X, None, self._threads))
-
-    def _covariates(self) -> Array:
-        """Those that the sampler sees. If all are constant, and so were dropped, the first stands for them."""
-        kept = self._fitted.matrix.kept[: self._sample.X.shape[1]]
-        return self._sample.X[:, kept if kept.any() else [0]]
-
-    def _cross_fitted_average(self, rows: Array, target_sample: str) -> Average:
-        fit, weights = self._fitted, _sampling_weights(self._sample)
-        plan, w, supplied = fit.cross_fitting, fit.w, fit.w_hat if fit.propensity_model is None else None
-        assert plan is not None
-        require_both_arms(w[rows])
-        if supplied is not None:
-            refuse_certain_arms(supplied[rows], target_sample, 'Use method="posterior", or')
-        if plan.held_out is None:
-            offset, engine = np.broadcast_to(fit.matrix.offset, len(w)), self._engine()
-            given_weights = None if fit.sample.weights is None else weights
-            data = BartData(self._covariates(), plan.y, given_weights, offset, fit.event is not None)
-            work = functools.partial(plan.predict_fold, engine, data, w, supplied, plan.folds(w, fit.has_weight))
-            found = join_folds(engine.for_each_fold(work, range(NUM_FOLDS), self._threads), len(w))
-            estimated = [] if fit.match_r else ["y", "w"] if supplied is None else ["y"]
-            plan.held_out = without_confounding(found, data, w, estimated)
-        estimate, std_error = doubly_robust_average(plan.held_out, plan.y, w, weights, rows, target_sample)
-        return Average(estimate, std_error, plan.held_out.departures)
-
-    def _effect_query(self, table: Table | None, w_hat: Vector | None, offset: Vector | None) -> tuple[Query, pd.Index]:
+    def _effect_query(
+        self, table: Table | None, w_hat: Vector | None, clusters: Vector | None, offset: Vector | None
+    ) -> tuple[Query, pd.Index]:
         fit, (X, index) = self._fitted, self._encode(table)
-        w_hat, offset = self._aligned(w_hat, "w_hat", table), self._aligned(offset, "offset", table)
-        if w_hat is not None and (X is None or fit.w_hat is None):
+        w_hat, takes_propensity = self._aligned(w_hat, "w_hat", table), PROPENSITY in fit.matrix.layout.names
+        if w_hat is not None and (X is None or not takes_propensity):
             raise ValueError("w_hat has a use only for new rows, after a fit with a propensity. Leave it out.")
         if X is None:
-            return fit.query("effect", None, offset, self._threads), index
-        columns = [X, np.zeros(len(X))]
-        if fit.w_hat is not None:
-            if w_hat is None and fit.propensity_model is None and np.ptp(fit.w_hat):
+            if clusters is not None:
+                raise ValueError("clusters has a use only for new rows, since the training rows are in their own.")
+            return fit.query("effect", None, self._offset_for(None, offset), None, self._threads), index
+        numbers = None if clusters is None else self._cluster_numbers(self._cluster_labels(clusters, table, len(X)))
+        X = with_indicators(X, numbers, fit.cluster_labels if fit.posterior.intercepts is None else None)
+        columns, model = [X, np.zeros(len(X))], fit.propensity_model
+        if fit.w_hat is not None and takes_propensity:
+            if w_hat is None and model is None and np.ptp(fit.w_hat):
                 raise ValueError("The fit was given w_hat, so new rows need their propensities. Pass w_hat=.")
             if w_hat is None:
-                w_hat = fit.w_hat[0] if fit.propensity_model is None else self._propensities(fit.propensity_model, X)
+                w_hat = fit.w_hat[0] if model is None else propensities(model, X, numbers, self._threads)
             columns.insert(1, check_propensities(w_hat, len(X), None))
         # An offset cancels in a difference, unless it is one of probabilities.
-        cancels = offset is None and fit.event is None
-        return fit.query("effect", np.column_stack(columns), 0.0 if cancels else offset, self._threads), index
-
-    def _posterior_average(self, rows: Array, level: float = 0.95) -> tuple[Array, Array]:
-        query = self._fitted.training_query("effect", rows, self._threads)
-        return self._fitted.posterior.average(query, level, _sampling_weights(self._sample)[rows])
+        offset = 0.0 if offset is None and fit.event is None else self._offset_for(table, offset)
+        return fit.query("effect", np.column_stack(columns), offset, numbers, self._threads), index
 
     def _average_trace(self) -> dict[str, Array]:
-        return {"average_effect": self._posterior_average(np.flatnonzero(self._fitted.has_weight))[0]}
+        fit = self._fitted
+        return {"average_effect": posterior_average(fit, np.flatnonzero(fit.has_weight), self._threads)[0]}
 
-    def _monitored(self, rows: Array) -> dict[str, Array]:
-        return {**super()._monitored(rows), "the average effect": self._posterior_average(rows)[0]}
-
-
-def _sampling_weights(sample: Sample) -> Array:
-    """They have no scale of their own, so they get the mean 1."""
-    if sample.weights is None:
-        return np.ones(sample.num_rows)
-    relative = sample.weights / sample.weights.max()
-    return relative / relative[sample.weights > 0].mean()
+    def _monitored(self, fit: BartFit, rows: Array) -> dict[str, Array]:
+        effect = (
+            {"the average effect": posterior_average(fit, rows, self._threads)[0]}
+            if isinstance(fit, CausalBartFit)
+            else {}
+        )
+        return super()._monitored(fit, rows) | effect

@@ -24,6 +24,7 @@ from twinforest.validation.quantities import (
 )
 from twinforest.validation.reading import Reading
 from twinforest.validation.sameness import Cells, Difference, find_difference
+from twinforest.validation.samplers import Procedure, as_estimator
 from twinforest.validation.sides import Side
 from twinforest.validation.timing import stopwatch
 from twinforest.validation.twins import r_twin
@@ -209,7 +210,9 @@ def compare(
     Parameters
     ----------
     estimator : unfitted estimator
-        Our side of the comparison. It is left unfitted.
+        Our side of the comparison. It is left unfitted. It can also be `cross_validate_bart`, whose settings are then
+        among `fit_arguments`, or a `BartSampler`, whose settings are used to start anew on X and y. A sampler makes
+        its default run, or is handed to the function `steps=`, whose result is compared too.
     X, y, *more
         The data, as `fit` takes it. `more` is what follows y, such as w.
     reference : unfitted estimator, optional
@@ -236,19 +239,22 @@ def compare(
     True
     """
     skipped = check_skip(skip)
-    estimator = copy.deepcopy(estimator)
+    estimator, reference = (copy.deepcopy(as_estimator(side, fit_arguments)) for side in (estimator, reference))
     if _lacks_seed(estimator):
         reference_seed = getattr(reference, "seed", None)
         estimator.seed = settings.fresh_seed() if reference_seed is None else copy.deepcopy(reference_seed)
-    reference = r_twin(estimator) if reference is None else copy.deepcopy(reference)
+    if reference is None:
+        reference = estimator.twin() if isinstance(estimator, Procedure) else r_twin(estimator)
     if _lacks_seed(reference):
         reference.seed = copy.deepcopy(getattr(estimator, "seed", None))
+
+    rows = (pd.DataFrame(y) if isinstance(y, dict) else y) if isinstance(X, str) else X
 
     def run(unfitted: Any) -> Side:
         fit = copy.deepcopy(unfitted)
         # Each side gets its own copy, so that one that writes to its input cannot change what the other sees.
         seconds = _timed_fit(fit, *copy.deepcopy(((X, y, *more), fit_arguments)))
-        readings = read_quantities(fit, X, X_new, is_causal=is_causal, average_options=average_options, skip=skipped)
+        readings = read_quantities(fit, rows, X_new, is_causal=is_causal, average_options=average_options, skip=skipped)
         return Side(fit, seconds, readings)
 
     is_causal = any("w" in inspect.signature(side.fit).parameters for side in (estimator, reference))
@@ -257,12 +263,12 @@ def compare(
     without_departures = None
     if departures and not table["agrees"].all() and hasattr(estimator, "match_r"):
         estimator.match_r = True
-        plain_reference = theirs
-        if Departure.BINARY_K in departures:
-            for side in (estimator, reference):
-                side.set_params(**{name: min(getattr(side, name), _STABLE_SWEEPS) for name in ("n_burn", "n_samples")})
-            plain_reference = run(reference)
-        without_departures = _table(run(estimator).readings, plain_reference.readings)
+        for side in (estimator, reference) if Departure.BINARY_K in departures else ():
+            _shorten(side)
+        if isinstance(reference, Procedure):
+            reference.match_r = True  # It decides how R's cross-validation divides its work.
+        has_changed = Departure.BINARY_K in departures or isinstance(reference, Procedure)
+        without_departures = _table(run(estimator).readings, (run(reference) if has_changed else theirs).readings)
     comparison = Comparison(table, ours, theirs, departures, without_departures, skipped=tuple(sorted(skipped)))
     differing = tuple(table.index[~table["agrees"]])
     # The fit and its average are the same, and we depart on purpose only in analyses that were not asked for.
@@ -271,6 +277,16 @@ def compare(
         table = without_departures.rename({name: f"{name} with match_r" for name in differing})
         return replace(comparison, table=table, table_without_departures=None, departing=differing)
     return comparison
+
+
+def _shorten(side: Any) -> None:
+    if isinstance(side, Procedure):
+        side.shorten(_STABLE_SWEEPS)
+    else:
+        lengths = {name: getattr(side, name) for name in ("n_burn", "n_samples")}
+        side.set_params(
+            **{name: _STABLE_SWEEPS if n is None else min(n, _STABLE_SWEEPS) for name, n in lengths.items()}
+        )
 
 
 def _lacks_seed(estimator: Any) -> bool:

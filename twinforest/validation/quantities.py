@@ -25,9 +25,12 @@ from twinforest.estimators.multi_arm_causal_forest import MultiArmCausalForest
 from twinforest.estimators.shared.bart import BaseBart
 from twinforest.estimators.shared.forest import Forest
 from twinforest.validation.sameness import ROUNDING_TOLERANCE
+from twinforest.validation.samplers import Procedure
 from twinforest.validation.subjects import accepts, required_arguments
 
 SAMPLER_TOLERANCE = 1e-8
+# rbart_vi's optimiser amplifies rounding, and so does the prior on k in bartCause's treatment model.
+_AMPLIFIED_TOLERANCE = 1e-6
 _LEVELS = (0.95, 0.8)
 _AVERAGE = "average effect"
 _SOLVING_FORESTS = (CausalSurvivalForest, LMForest, LocalLinearForest, MultiArmCausalForest)
@@ -42,7 +45,8 @@ _ANALYSES = {
 }
 FURTHER_ANALYSES = (*_TARGET_SAMPLES.values(), *_ANALYSES, "rank-weighted average")
 QUANTITIES = (
-    *("nuisances", "split counts", "sigma draws", "effects", "predictions", "variances", "intervals"),
+    *("nuisances", "split counts", "sigma draws", "intercepts", "latent variables", "own steps", "losses"),
+    *("effects", "predictions", "variances", "intervals"),
     *("new points", "training rows", _AVERAGE, "average's intervals", *FURTHER_ANALYSES),
 )
 _NEW_POINTS = 100
@@ -96,6 +100,11 @@ def read_quantities(
     skip: Collection[str] = (),
 ) -> Readings:
     """X is the training data, where that is known. Without `X_new`, the main estimates are those of its rows."""
+    if isinstance(fit, Procedure):
+        found = {name: each for name, each in (fit.found or {}).items() if each is not None and name not in skip}
+        return Readings(
+            {name: Quantity(each, SAMPLER_TOLERANCE) for name, each in found.items()}, departures=fit.departures_
+        )
     reader = _Reader(fit, X, skip)
     reader.read_internals()
     reader.read_estimates("effects" if is_causal else "predictions", X_new)
@@ -118,6 +127,10 @@ class _Reader:
         self.row_labels = getattr(X, "index", None) if isinstance(X, pd.DataFrame | pd.Series) else None
         self.readings = Readings(departures=tuple(getattr(fit, "departures_", ())))
         self.rounding = SAMPLER_TOLERANCE if isinstance(fit, BaseBart) else ROUNDING_TOLERANCE
+        if isinstance(fit, BaseBart) and (
+            fit._fitted.posterior.tau is not None or getattr(fit, "convention", "plain") != "plain"
+        ):
+            self.rounding = _AMPLIFIED_TOLERANCE
         has_rs_bits = isinstance(fit, Forest | BoostedRegressionForest) and not isinstance(fit, _SOLVING_FORESTS)
         self.tolerance = 0.0 if has_rs_bits else self.rounding
 
@@ -130,6 +143,8 @@ class _Reader:
             self._add("split counts", fit.split_counts, 0.0)
             if fit.event_ is None:
                 self._add("sigma draws", lambda: fit.sigma_)
+            if (posterior := fit._fitted.posterior).tau is not None:
+                self._add("intercepts", lambda: {"tau": posterior.tau, "ranef": posterior.intercepts})
 
     def read_estimates(self, name: str, points: Table | None) -> None:
         if name not in self.skip:

@@ -28,6 +28,10 @@ def r_twin(estimator: Any, **changes: Any) -> Any:
     >>> isinstance(twin, bridge.CausalForest), twin.num_trees
     (True, 100)
     """
+    if isinstance(estimator, native.BartSampler):
+        raise ValueError(
+            "A sampler holds its data. Pass it to compare, or make a bridge.BartSampler from the same data."
+        )
     for ancestor in type(estimator).__mro__:
         if getattr(bridge, ancestor.__name__, None) is ancestor:
             break  # R computes it already, and would only be compared with itself.

@@ -10,11 +10,10 @@ bart_names <- list(
 )
 
 # `left_to_r` names the settings in `s` for which dbarts is to use its own defaults.
-bart_fit <- function(X, y, weights, offset, k, chi, proposal.probs, start, stream, s, left_to_r = NULL) {
-  colnames(X) <- paste0("x", seq_len(ncol(X)))
+bart_fit <- function(X, y, weights, offset, k, chi, proposal.probs, start, stream, s, left_to_r = NULL, clusters = NULL, prior = NULL) {
+  X <- with_names(X)
   if (!is.null(stream)) use_stream(stream)
-  # dbarts reads the priors from the expression, so they go into the call as values.
-  if (!is.null(chi)) k <- call("chi", chi[1], chi[2])
+  k <- k_prior(k, chi)
   given <- c(s[names(s) != "seed"], list(
     k = k, proposal_probs = unlist(proposal.probs), keep_trees = TRUE, verbose = FALSE,
     seed = if (!is.null(s$seed)) as.integer(s$seed), weights = if (!is.null(weights)) quote(weights),
@@ -24,11 +23,35 @@ bart_fit <- function(X, y, weights, offset, k, chi, proposal.probs, start, strea
   renamed <- names(given) %in% names(bart_names)
   names(given)[renamed] <- sapply(bart_names[names(given)[renamed]], `[`, if (start == "prior") 1 else 2)
   sampler <- if (start == "prior") quote(dbarts::bart2) else quote(dbarts::bart)
-  fit <- eval(as.call(c(sampler, quote(X), quote(y), given)))
-  chains <- fit$fit$control@n.chains
+  if (is.null(clusters)) {
+    fit <- eval(as.call(c(sampler, quote(X), quote(y), given)))
+    chains <- fit$fit$control@n.chains
+  } else {
+    given <- c(given[setdiff(names(given), c("proposal.probs", "n.chains", "n.threads", "seed"))], prior = as.name(prior))
+    call <- as.call(c(quote(dbarts::rbart_vi), quote(X), quote(y), group.by = quote(clusters), n.chains = 1L, n.threads = 1L, given))
+    fit <- intercept_chains(call, environment(), s$seed, chains <- s$n_chains)
+  }
   list(
     fit = fit, X = X, offset = offset, probit = all(y %in% 0:1), k = k,
-    shape = c(chains, length(fit$varcount) / ncol(X) / chains), stream = if (!is.null(stream)) stream_state()
+    shape = c(chains, length(fit$varcount) / ncol(X) / chains), stream = stream_state()
+  )
+}
+
+# rbart_vi's chains, run one by one with the seeds that it gives them. On several threads it would start other processes.
+intercept_chains <- function(call, frame, seed, num_chains) {
+  if (!is.null(seed)) set.seed(seed)
+  seeds <- if (!is.null(seed) && num_chains > 1) sample.int(.Machine$integer.max, num_chains)
+  left <- stream_state()
+  fits <- lapply(seq_len(num_chains), function(chain) {
+    if (!is.null(seeds)) set.seed(seeds[chain])
+    eval(call, frame)
+  })
+  if (!is.null(seeds)) use_stream(left)
+  # One row for each chain, so that chains vary fastest.
+  stacked <- function(name, read = identity) if (!is.null(fits[[1]][[name]])) do.call(rbind, lapply(fits, function(fit) c(read(fit[[name]]))))
+  c(
+    sapply(c("sigma", "k", "tau", "ranef", "yhat.train"), stacked, simplify = FALSE),
+    list(varcount = stacked("varcount", t), sigest = fits[[1]]$sigest, samplers = lapply(fits, function(fit) fit$fit[[1]]))
   )
 }
 
@@ -38,7 +61,9 @@ bart_scalars <- function(model) {
   sigma <- if (model$probit) 1 + 0 * mean(fit$yhat.train) else fit$sigma
   list(
     sigma = array(sigma, model$shape), k = array(if (is.null(fit[["k"]])) model$k else fit[["k"]], model$shape),
-    sigest = if (model$probit) 1 else fit$sigest, stream = model$stream
+    sigest = if (model$probit) 1 else fit$sigest, stream = model$stream,
+    tau = if (!is.null(fit[["tau"]])) array(fit[["tau"]], model$shape),
+    ranef = if (!is.null(fit[["tau"]])) array(fit$ranef, c(model$shape, length(fit$ranef) / prod(model$shape)))
   )
 }
 
@@ -49,31 +74,57 @@ bart_latent <- function(model, X, offset, rows) {
   if (!is.null(rows)) return(matrix(model$fit$yhat.train, prod(model$shape))[, rows, drop = FALSE])
   if (!is.null(model$no_trees)) stop(model$no_trees)
   colnames(X) <- colnames(model$X)
-  fits <- matrix(predict(model$fit, X, type = "bart", combineChains = FALSE, n.threads = 1L), ncol = nrow(X))
-  sweep(fits, 2, offset, "+")
+  fits <- if (is.null(model$fit[["samplers"]])) {
+    predict(model$fit, X, type = "bart", combineChains = FALSE, n.threads = 1L)
+  } else {
+    do.call(rbind, lapply(model$fit$samplers, function(sampler) c(t(sampler$predict(X)))))
+  }
+  sweep(matrix(fits, ncol = nrow(X)), 2, offset, "+")
 }
 
-bart_quantity <- function(model, X, offset, quantity, rows) {
-  if (quantity == "effect") {
+# A query has the fields of Python's Query, with positions from 1. A row of cluster 0 has its intercept integrated out.
+bart_quantity <- function(model, query) {
+  if (query$quantity == "effect") {
     in_arm <- function(arm) {
-      X[, ncol(X)] <- arm
-      bart_quantity(model, X, offset, "mean", NULL)
+      query$X[, query$treatment] <- arm
+      bart_quantity(model, modifyList(query, list(quantity = "mean", rows = NULL)))
     }
     return(in_arm(1) - in_arm(0))
   }
-  latent <- bart_latent(model, X, offset, rows)
-  if (quantity == "mean" && model$probit) array(pnorm(latent), dim(latent)) else latent
+  latent <- bart_latent(model, query$X, query$offset, query[["rows"]])
+  as_chance <- query$quantity == "mean" && model$probit
+  if (!is.null(clusters <- query[["clusters"]])) {
+    latent <- latent + cbind(0, matrix(query$intercepts, nrow(latent)))[, clusters + 1, drop = FALSE]
+    if (as_chance) latent[, clusters == 0] <- latent[, clusters == 0] / sqrt(1 + c(model$fit$tau)^2)
+  }
+  if (as_chance) array(pnorm(latent), dim(latent)) else latent
 }
 
-bart_draws <- function(model, X, ...) array(bart_quantity(model, X, ...), c(model$shape, nrow(X)))
+bart_draws <- function(model, query) array(bart_quantity(model, query), c(model$shape, nrow(query$X)))
 
 # Reads the rows in blocks, so that all draws of all rows are never held at once.
-bart_blocks <- function(model, X, offset, quantity, rows, read) {
-  blocks <- split(seq_len(nrow(X)), (seq_len(nrow(X)) - 1) %/% 2000)
-  lapply(blocks, function(at) read(bart_quantity(model, X[at, , drop = FALSE], offset[at], quantity, rows[at]), at))
+bart_blocks <- function(model, query, read) {
+  lapply(split(seq_len(nrow(query$X)), (seq_len(nrow(query$X)) - 1) %/% 2000), function(at) {
+    part <- list(X = query$X[at, , drop = FALSE], offset = query$offset[at], rows = query[["rows"]][at], clusters = query[["clusters"]][at])
+    read(bart_quantity(model, modifyList(query, part)), at)
+  })
 }
 
-bart_means <- function(model, ...) unlist(bart_blocks(model, ..., read = function(block, at) colMeans(block)), use.names = FALSE)
+bart_means <- function(model, query) unlist(bart_blocks(model, query, function(block, at) colMeans(block)), use.names = FALSE)
+
+# The columns of Python's Nodes, for samplers whose chains follow one another.
+tree_nodes <- function(samplers) {
+  do.call(rbind, lapply(seq_along(samplers), function(place) {
+    nodes <- samplers[[place]]$getTrees()
+    from_zero <- function(name) if (is.null(nodes[[name]])) 0 else nodes[[name]] - 1
+    cbind(place - 1 + from_zero("chain"), from_zero("sample"), nodes$tree - 1, nodes$n, pmax(nodes$var - 1, -1), nodes$value)
+  }))
+}
+
+bart_nodes <- function(model) {
+  if (!is.null(model$no_trees)) stop(model$no_trees)
+  tree_nodes(if (is.null(model$fit[["samplers"]])) list(model$fit$fit) else model$fit$samplers)
+}
 
 credible_summary <- function(draws, level) {
   c(mean(draws), if (length(draws) > 1) sd(draws) else 0, quantile(draws, c(1 - level, 1 + level) / 2))
@@ -89,15 +140,15 @@ predictive_summary <- function(draws, level, sigma) {
   c(centre, spread, limit((1 - level) / 2), limit((1 + level) / 2))
 }
 
-bart_summaries <- function(model, level, predictive, ...) {
+bart_summaries <- function(model, query, level, predictive) {
   summarise <- function(draws) {
     if (predictive) predictive_summary(draws, level, c(model$fit$sigma)) else credible_summary(draws, level)
   }
-  do.call(rbind, bart_blocks(model, ..., read = function(block, at) t(apply(block, 2, summarise))))
+  do.call(rbind, bart_blocks(model, query, function(block, at) t(apply(block, 2, summarise))))
 }
 
-bart_average <- function(model, X, level, weights, ...) {
+bart_average <- function(model, query, level, weights) {
   weighted_sums <- function(block, at) rowSums(sweep(block, 2, weights[at], "*"))
-  draws <- Reduce(`+`, bart_blocks(model, X, ..., read = weighted_sums)) / sum(weights)
+  draws <- Reduce(`+`, bart_blocks(model, query, weighted_sums)) / sum(weights)
   list(draws = array(draws, model$shape), summary = credible_summary(draws, level))
 }

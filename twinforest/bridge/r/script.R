@@ -147,7 +147,7 @@ snapshot <- function(value, earlier = NULL) {
   tryCatch(
     if (inherits(value, c("grf", "boosted_regression_forest"))) {
       list(kind = "forest", parts = parts_of(forest_results(value)), inputs = parts_of(forest_inputs(value)))
-    } else if (inherits(value, "bart")) {
+    } else if (inherits(value, c("bart", "rbart"))) {
       list(kind = "bart", parts = parts_of(bart_results(value)))
     } else if (inherits(value, "rank_average_treatment_effect")) {
       # The rest only labels the rules.
@@ -161,6 +161,8 @@ snapshot <- function(value, earlier = NULL) {
       list(kind = "regression", parts = parts_of(Filter(length, list(estimate = coef(value), std_error = errors))))
     } else if (is.list(value) && !inherits(value, c("POSIXlt", "numeric_version"))) {
       list(kind = "list", parts = parts_of(unclass(value)))
+    } else if (inherits(value, "dbartsSampler")) {
+      list(kind = "other", description = "a sampler")
     } else if (is.language(value)) {
       list(kind = "other", description = "code")
     } else {
@@ -192,9 +194,12 @@ forest_inputs <- function(model) {
 
 # Draws come with chains first, or one chain after another, and their means do not depend on which.
 bart_results <- function(fit) {
+  # rbart_vi lists the split counts of a single chain by column first.
+  if (inherits(fit, "rbart") && length(fit[["fit"]]) == 1) fit$varcount <- t(fit$varcount)
   last_axis_means <- function(draws) if (length(draws)) colMeans(matrix(draws, ncol = tail(dim(draws), 1)))
   Filter(length, list(
     sigma = if (length(fit[["sigma"]])) mean(fit[["sigma"]]), split_counts = last_axis_means(fit[["varcount"]]),
-    fitted = last_axis_means(fit[["yhat.train"]])
+    fitted = last_axis_means(fit[["yhat.train"]]), ranef = last_axis_means(fit[["ranef"]]),
+    tau = if (length(fit[["tau"]])) mean(fit[["tau"]])
   ))
 }

@@ -50,7 +50,7 @@ has_model <- function(key) exists(key, envir = models, inherits = FALSE)
 fit_model <- function(key, maker, arguments) {
   # Loading the package is not part of the fit.
   if (maker == "forest_fit") loadNamespace("grf")
-  if (maker == "bart_fit") loadNamespace("dbarts")
+  if (maker %in% c("bart_fit", "sampler_start")) loadNamespace("dbarts")
   started <- Sys.time()
   models[[key]] <- invoke(maker, arguments)
   as.double(Sys.time() - started, units = "secs")

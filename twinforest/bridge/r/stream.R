@@ -12,3 +12,8 @@ stream_state <- function() {
   state[is.na(state)] <- -2^31
   c(state[3:626] %% 2^32, state[2])
 }
+
+draw_from_stream <- function(state, name, arguments) {
+  use_stream(state)
+  list(values = invoke(name, arguments), stream = stream_state())
+}

@@ -4,25 +4,34 @@ The posterior of the mean effect ignores the sampling of rows, and trusts one no
 the main fit do not mend that, since its residuals are too small.
 """
 
+import functools
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from twinforest.core.bart.clustering import independent_rows, treated_shares, varies_within
 from twinforest.core.bart.data import BartData
-from twinforest.core.bart.engine import BartEngine, Query
+from twinforest.core.bart.engine import ANY_CLUSTER, BartEngine, Query
 from twinforest.core.bart.options import BartOptions, Chi
 from twinforest.core.confounding import find_correction
 from twinforest.core.departures import Departure
+from twinforest.core.results import Average
 from twinforest.core.streams import RStream
 from twinforest.core.typing import Array
-from twinforest.core.weighting import Weighted, variance_of_mean
+from twinforest.core.weighting import Weighted, with_error
 
 NUM_FOLDS = 5
 _LEAST_PROPENSITY = 0.01
 _SHORT_RUN = 150
 _ROUGH_TREES, _ROUGH_RUN = 20, 60
 _NUM_CUTS = 100
+
+
+def own_seed(seed: int | RStream) -> int:
+    """For the choices that R does not make. A stream gives its state as a seed, and is not drawn from."""
+    entropy = seed.state.astype(np.uint32).tolist() if isinstance(seed, RStream) else seed % 2**32
+    return int(np.random.default_rng(entropy).integers(2**30))
 
 
 class HeldOut(NamedTuple):
@@ -32,6 +41,8 @@ class HeldOut(NamedTuple):
     w_hat: Array
     control: Array
     treated: Array
+    observed: Array
+    """The chance that the outcome is observed, in the row's own arm."""
     departures: tuple[Departure, ...]
 
 
@@ -40,6 +51,7 @@ class CrossFitting:
     """What the short fits need besides the main fit's matrix. They are made when an average is first asked for."""
 
     y: Array
+    """NaN where it is missing."""
     options: BartOptions
     """Those of a short fit, apart from `n_cuts`, which depends on its columns."""
     seed: int
@@ -48,20 +60,31 @@ class CrossFitting:
 
     @classmethod
     def plan(cls, y: Array, main: BartOptions, seed: int | RStream) -> "CrossFitting":
-        """A stream gives its state as a seed, and is not drawn from."""
-        entropy = seed.state.astype(np.uint32).tolist() if isinstance(seed, RStream) else seed % 2**32
         # A hyperprior on k needs longer runs than these. The settings for sigma and the columns suit only the main fit.
         short = replace(main, n_chains=1, n_burn=_SHORT_RUN, n_samples=_SHORT_RUN, n_thin=1, seed=0)
         k = 2.0 if isinstance(main.k, Chi) else main.k
         short = replace(short, k=k, sigest=None, split_probs=None, n_cuts=main.n_cuts[:0], at_defaults=frozenset())
-        return cls(y, short, int(np.random.default_rng(entropy).integers(2**30)))
+        return cls(y, short, own_seed(seed))
 
-    def folds(self, w: Array, counted: Array) -> Array:
-        """Each row's fold, or -1 if it has no weight. Every fold gets its share of each arm."""
-        rows = np.random.default_rng(self.seed).permutation(np.flatnonzero(counted))
-        numbers = np.full(len(w), -1)
-        numbers[rows[np.argsort(w[rows], kind="stable")]] = np.arange(len(rows)) % NUM_FOLDS
-        return numbers
+    def predict(
+        self, engine: BartEngine, data: BartData, w: Array, w_hat: Array | None, match_r: bool, num_threads: int
+    ) -> HeldOut:
+        """For all rows of `data`, whose X holds the covariates alone. A supplied `w_hat` is used as it is."""
+        counted = np.ones(len(w), bool) if data.weights is None else data.weights > 0
+        independent = counted
+        if data.clusters is not None and varies_within(w, data.clusters, counted):
+            # An unseen cluster has no intercept, but its share of treated rows stands for whatever confounds it as a
+            # whole (Mundlak 1978; Arkhangelsky & Imbens 2024).
+            if w_hat is None:
+                data = replace(data, X=np.column_stack([data.X, treated_shares(w, data.clusters, counted)]))
+        elif data.clusters is not None:
+            independent = independent_rows(w, data.clusters, counted, self.seed)
+        folds = self._folds(w, counted, data.clusters)
+        work = functools.partial(self._predict_fold, engine, data, w, w_hat, independent, folds)
+        found = _join_folds(engine.for_each_fold(work, range(folds.max() + 1), num_threads), len(w))
+        if match_r or np.isnan(data.y).any():
+            return found
+        return _without_confounding(found, data, w, ["y", "w"] if w_hat is None else ["y"])
 
     def rough_propensities(self, engine: BartEngine, X: Array, w: Array) -> Array:
         """In sample, and only good enough to judge overlap."""
@@ -69,66 +92,90 @@ class CrossFitting:
         zeros = np.zeros(len(X))
         return engine.sample(BartData(X, w, None, zeros, True), rough, 1).means(Query(X, zeros, "mean", 1))
 
-    def predict_fold(
-        self, engine: BartEngine, data: BartData, w: Array, w_hat: Array | None, folds: Array, fold: int
+    def _folds(self, w: Array, counted: Array, clusters: Array | None) -> Array:
+        """Each row's fold, or -1 if it has no weight. Every fold gets whole clusters, and its share of each arm."""
+        units = np.arange(len(w)) if clusters is None else clusters
+        shares, numbers = np.zeros(units.max() + 1), np.full(units.max() + 1, -1)
+        shares[units] = treated_shares(w, units, counted)
+        dealt = np.random.default_rng(self.seed).permutation(np.unique(units[counted]))
+        numbers[dealt[np.argsort(shares[dealt], kind="stable")]] = np.arange(len(dealt)) % NUM_FOLDS
+        return np.where(counted, numbers[units], -1)
+
+    def _predict_fold(
+        self,
+        engine: BartEngine,
+        data: BartData,
+        w: Array,
+        w_hat: Array | None,
+        independent: Array,
+        folds: Array,
+        fold: int,
     ) -> HeldOut:
-        """On one thread. `data` has all rows, with the covariates alone. A supplied `w_hat` is used as it is."""
-        seen, unseen = np.flatnonzero((folds != fold) & (folds >= 0)), np.flatnonzero(folds == fold)
-        departures: tuple[Departure, ...] = ()
-        if w_hat is None:
-            zeros, options = np.zeros(len(w)), replace(self._options_for(data.X, 2 * fold + 1), k=2.0)
-            of_arms = engine.sample(BartData(data.X[seen], w[seen], None, zeros[seen], True), options, 1)
-            w_hat = of_arms.means(Query(data.X, zeros, "mean", 1)).clip(_LEAST_PROPENSITY, 1 - _LEAST_PROPENSITY)
-            departures = of_arms.departures
-        X, weights = np.column_stack([data.X, w_hat, w]), None if data.weights is None else data.weights[seen]
-        training = BartData(X[seen], data.y[seen], weights, data.offset[seen], data.probit)
+        """On one thread. The propensity is fitted to the `independent` rows."""
+        seen, unseen, departures = (folds != fold) & (folds >= 0), np.flatnonzero(folds == fold), list[Departure]()
+
+        def chances(X: Array, events: Array, rows: Array, number: int) -> Array:
+            zeros, options = np.zeros(len(w)), replace(self._options_for(X, number), k=2.0)
+            if not np.ptp(events[rows]):
+                return np.full(len(w), events[seen].mean())
+            posterior = engine.sample(BartData(X, events, None, zeros, True).take(rows), options, 1)
+            departures.extend(posterior.departures)
+            return posterior.means(Query(X, zeros, "mean", 1)).clip(_LEAST_PROPENSITY, 1 - _LEAST_PROPENSITY)
+
+        w_hat = chances(data.X, w, seen & independent, 2 * fold + 1) if w_hat is None else w_hat
+        X, has_outcome = np.column_stack([data.X, w_hat, w]), ~np.isnan(data.y)
+        observed = chances(X, has_outcome * 1.0, seen, 2 * NUM_FOLDS + 1 + fold)
+        training = replace(data, X=X).take(seen & has_outcome)
+        if training.clusters is not None and not training.clusters.any():
+            training = replace(training, clusters=None)
         of_outcome = engine.sample(training, self._options_for(X, 2 * fold + 2), 1)
-        control, treated = (
-            of_outcome.means(Query(np.c_[X[unseen, :-1], np.full(len(unseen), arm)], data.offset[unseen], "mean", 1))
-            for arm in (0.0, 1.0)
-        )
-        return HeldOut(unseen, w_hat[unseen], control, treated, (*departures, *of_outcome.departures))
+        query = Query(X[unseen], data.offset[unseen], "mean", 1)
+        if of_outcome.intercepts is not None:
+            query = replace(query, clusters=np.full(len(unseen), ANY_CLUSTER), intercepts=of_outcome.intercepts)
+        control, treated = (of_outcome.means(query.in_arm(arm)) for arm in (0.0, 1.0))
+        return HeldOut(unseen, w_hat[unseen], control, treated, observed[unseen], (*departures, *of_outcome.departures))
 
     def _options_for(self, X: Array, number: int) -> BartOptions:
         return replace(self.options, n_cuts=np.full(X.shape[1], _NUM_CUTS), seed=self.seed + number)
 
 
-def join_folds(parts: list[HeldOut], num_rows: int) -> HeldOut:
+def _join_folds(parts: list[HeldOut], num_rows: int) -> HeldOut:
     """With a value for every row of the fit, which is NaN if the row has no weight."""
     rows = np.concatenate([part.rows for part in parts])
-    columns = np.full((3, num_rows), np.nan)
-    columns[:, rows] = np.concatenate([(part.w_hat, part.control, part.treated) for part in parts], axis=1)
-    w_hat, control, treated = columns
-    return HeldOut(rows, w_hat, control, treated, tuple(sorted({each for part in parts for each in part.departures})))
+    columns = np.full((4, num_rows), np.nan)
+    columns[:, rows] = np.concatenate([part[1:5] for part in parts], axis=1)
+    w_hat, control, treated, observed = columns
+    departures = tuple(sorted({each for part in parts for each in part.departures}))
+    return HeldOut(rows, w_hat, control, treated, observed, departures)
 
 
-def without_confounding(found: HeldOut, data: BartData, w: Array, estimated: list[str]) -> HeldOut:
+def _without_confounding(found: HeldOut, data: BartData, w: Array, estimated: list[str]) -> HeldOut:
     """Short fits on few rows leave confounding behind as forests do. `estimated` has "y", and "w" unless supplied."""
     rows = np.sort(found.rows)
-    w_hat, control, treated = found.w_hat.copy(), found.control.copy(), found.treated.copy()
+    w_hat, control, treated, kept = found.w_hat.copy(), found.control.copy(), found.treated.copy(), data.take(rows)
     means = {"y": (control + w_hat * (treated - control))[rows], "w": w_hat[rows]}
-    weighted = Weighted(np.ones(len(rows)) if data.weights is None else data.weights[rows], None)
-    correction = find_correction(data.X[rows], weighted, {"y": data.y[rows], "w": w[rows]}, means, estimated, "w")
+    weighted = Weighted(np.ones(len(rows)) if kept.weights is None else kept.weights, kept.clusters)
+    correction = find_correction(kept.X, weighted, {"y": kept.y, "w": w[rows]}, means, estimated, "w")
     if correction is None or not correction.is_large:
         return found
     effects, w_hat[rows] = (treated - control)[rows], correction.means.get("w", w_hat[rows])
     control[rows] = correction.means["y"] - w_hat[rows] * effects
     treated[rows] = control[rows] + effects
-    return HeldOut(rows, w_hat, control, treated, (*found.departures, Departure.RESIDUAL_CONFOUNDING))
+    return HeldOut(rows, w_hat, control, treated, found.observed, (*found.departures, Departure.RESIDUAL_CONFOUNDING))
 
 
 def doubly_robust_average(
-    found: HeldOut, y: Array, w: Array, weights: Array, rows: Array, target_sample: str
-) -> tuple[float, float]:
-    """The estimate and its standard error, over `rows`.
+    found: HeldOut, y: Array, w: Array, units: Weighted, rows: Array, target_sample: str, match_r: bool
+) -> Average:
+    """Over `rows`, which `units` describes.
 
     It is the target rows' mean predicted effect, corrected by each arm's mean residual once that arm is reweighted to
     resemble the target. Each arm's weights are scaled to sum to 1, which also allows for sampling that favours an arm.
     """
-    y, w, w_hat, weights = y[rows], w[rows], found.w_hat[rows], weights[rows]
+    has_outcome, y, w, w_hat = ~np.isnan(y[rows]), np.nan_to_num(y[rows]), w[rows], found.w_hat[rows]
     in_target = {"all": np.ones(len(w)), "treated": w, "control": 1 - w}[target_sample]
     chance_of_target = {"all": np.ones(len(w)), "treated": w_hat, "control": 1 - w_hat}[target_sample]
-    balance = chance_of_target / np.where(w == 1, w_hat, 1 - w_hat)
+    balance = chance_of_target / np.where(w == 1, w_hat, 1 - w_hat) * has_outcome / found.observed[rows]
     terms = [
         (in_target, found.treated[rows] - found.control[rows]),
         (balance * w, y - found.treated[rows]),
@@ -136,7 +183,7 @@ def doubly_robust_average(
     ]
     estimate, deviations = 0.0, np.zeros(len(w))
     for factors, values in terms:
-        mean = np.average(values, weights=weights * factors)
+        mean = np.average(values, weights=units.weights * factors)
         estimate += mean
-        deviations += (values - mean) * factors / np.average(factors, weights=weights)
-    return estimate, float(np.sqrt(variance_of_mean(Weighted(weights, None), deviations)))
+        deviations += (values - mean) * factors / np.average(factors, weights=units.weights)
+    return with_error(estimate, units, deviations, match_r, found.departures)

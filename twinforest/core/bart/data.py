@@ -1,12 +1,13 @@
 """The checked rows that a BART sampler receives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from twinforest.core.covariates import observed_levels
+from twinforest.core.bart.layout import Layout
+from twinforest.core.covariates import sorted_labels
 from twinforest.core.data import Sample, check_outcome
 from twinforest.core.departures import Departure
 from twinforest.core.messages import quoted
@@ -30,10 +31,9 @@ class ModelMatrix:
     X: Array
     offset: Array
     """It has one value if that is the same for all rows."""
-    names: list[str]
-    """Of all encoded columns, and of any that the estimator adds."""
-    kept: Array
-    """Which of those columns X holds."""
+    layout: Layout
+    used: Array | None
+    """The mask of the rows that the sampler fitted, unless that is all of them."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,25 @@ class BartData:
     weights: Array | None
     offset: Array
     probit: bool
+    clusters: Array | None = None
+    """Each row's number, from 0 and without gaps, for a model with random intercepts."""
+
+    def take(self, rows: Array | slice) -> "BartData":
+        """Some rows, whose clusters are numbered anew."""
+        weights = None if self.weights is None else self.weights[rows]
+        clusters = None if self.clusters is None else np.unique(self.clusters[rows], return_inverse=True)[1]
+        return BartData(self.X[rows], self.y[rows], weights, self.offset[rows], self.probit, clusters)
+
+
+def check_partial_response(y: Vector, sample: Sample, event: Any, match_r: bool) -> Response:
+    """`check_response` for an outcome that may be missing in some rows, where its value is then NaN."""
+    series = None if y is None else as_series(sample.align(y, "y"), "y", sample.num_rows)
+    if series is None or (observed := series.notna().to_numpy()).all() or not observed.any():
+        return check_response(y, sample, event, match_r)
+    response = check_response(series[observed].infer_objects(), sample.take(observed), event, match_r)
+    values = np.full(len(series), np.nan)
+    values[observed] = response.values
+    return replace(response, values=values)
 
 
 def check_response(y: Vector, sample: Sample, event: Any, match_r: bool) -> Response:
@@ -57,7 +76,7 @@ def check_response(y: Vector, sample: Sample, event: Any, match_r: bool) -> Resp
         if event is not None:
             raise ValueError(f"event={event!r} needs an outcome with two values, but y has {counted.nunique():,}.")
         return Response(check_outcome(series, sample))
-    levels = sorted(counted.unique().tolist()) if numeric else observed_levels(counted)
+    levels = sorted_labels(counted)
     if event is not None and event not in levels:
         raise ValueError(f"event={event!r} is not a value of y, which has {quoted(levels)}.")
     recoded_unasked = event is None and levels != [0, 1]
@@ -69,9 +88,3 @@ def check_response(y: Vector, sample: Sample, event: Any, match_r: bool) -> Resp
     values = (series == chosen).to_numpy(dtype=np.float64)
     refuse_constant(values, "y", sample.weights)
     return Response(values, chosen, (Departure.OUTCOME_CODING,) if recoded_unasked else ())
-
-
-def columns_to_keep(matrix: Array, sample: Sample) -> Array:
-    """dbarts drops the constant columns of a data frame, but not those of a matrix."""
-    varying = np.ptp(matrix, axis=0) > 0
-    return varying if sample.schema.named and varying.any() else np.ones(len(varying), bool)

@@ -14,6 +14,16 @@ from twinforest.core.messages import quoted
 from twinforest.core.streams import RStream
 from twinforest.core.typing import Array
 
+# The settings that only some of dbarts' functions have.
+_WHERE_NOT_OFFERED = {
+    "split_probs": None,
+    "proposal_probs": None,
+    "exact_change": False,
+    "start": "prior",
+    "prior": "cauchy",
+    "resid_prior": "chisq",
+}
+
 
 @dataclass(frozen=True)
 class Chi:
@@ -72,6 +82,10 @@ class BartOptions:
     match_r: bool
     at_defaults: frozenset[str]
     """The names of the settings that the user left alone. R is not told these."""
+    tau_prior: str = "cauchy"
+    fixed_sigma: bool = False
+    precise_latents: bool = False
+    """Whether a binary outcome's weights are precisions of its latent variable, as in dbarts."""
 
     @property
     def draws_per_chain(self) -> int:
@@ -81,7 +95,8 @@ class BartOptions:
 def check_options(
     given: dict[str, Any], names: list[str], kept: Array, default_k: float | Chi, at_defaults: frozenset[str]
 ) -> BartOptions:
-    """`names` are the encoded columns, and `kept` marks those that the sampler sees."""
+    """`names` are the encoded columns, and `kept` holds the source among them of each column that the sampler sees."""
+    given = _WHERE_NOT_OFFERED | given
     sigest, quantiles, seed = given["sigest"], given["use_quantiles"], given["seed"]
     options = BartOptions(
         n_trees=settings.whole_number("n_trees", given["n_trees"]),
@@ -91,11 +106,11 @@ def check_options(
         n_thin=settings.whole_number("n_thin", given["n_thin"]),
         n_cuts=np.array([settings.whole_number("n_cuts", c) for c in _per_column(given, "n_cuts", names, 100)])[kept],
         use_quantiles=None if quantiles is None else settings.flag("use_quantiles", quantiles),
-        k=_check_k(default_k if given["k"] is None else given["k"]),
-        power=_positive("power", given["power"]),
+        k=check_k(default_k if given["k"] is None else given["k"]),
+        power=check_positive("power", given["power"]),
         base=settings.number_in("base", given["base"], 0, 1),
-        sigest=None if sigest is None else _positive("sigest", sigest),
-        sigdf=_positive("sigdf", given["sigdf"]),
+        sigest=None if sigest is None else check_positive("sigest", sigest),
+        sigdf=check_positive("sigdf", given["sigdf"]),
         sigquant=settings.number_in("sigquant", given["sigquant"], 0, 1),
         split_probs=None if given["split_probs"] is None else _check_split_probs(given, names, kept),
         proposal_probs=_check_moves(given["proposal_probs"]),
@@ -104,20 +119,23 @@ def check_options(
         seed=copy.deepcopy(seed) if isinstance(seed, RStream) else settings.r_seed(seed),
         match_r=given["match_r"],
         at_defaults=at_defaults,
+        tau_prior=settings.one_of("prior", given["prior"], ("cauchy", "gamma")),
+        fixed_sigma=settings.one_of("resid_prior", given["resid_prior"], ("chisq", "fixed")) == "fixed",
+        precise_latents=given["match_r"],
     )
     if not options.draws_per_chain:
         raise ValueError(f"n_samples={options.n_samples} keeps no draw with n_thin={options.n_thin}. Raise n_samples.")
     return options
 
 
-def _positive(name: str, value: Any) -> float:
+def check_positive(name: str, value: Any) -> float:
     return settings.number_in(name, value, 0, math.inf)
 
 
-def _check_k(k: Any) -> float | Chi:
+def check_k(k: Any) -> float | Chi:
     if isinstance(k, Chi):
-        return Chi(_positive("k.df", k.df), settings.number_in("k.scale", k.scale, 0, math.inf, "(]"))
-    return _positive("k", k)
+        return Chi(check_positive("k.df", k.df), settings.number_in("k.scale", k.scale, 0, math.inf, "(]"))
+    return check_positive("k", k)
 
 
 def _per_column(given: dict[str, Any], name: str, names: list[str], default: float) -> list[Any]:

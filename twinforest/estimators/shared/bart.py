@@ -1,63 +1,71 @@
-"""What `Bart` and `CausalBart` share: sampling the posterior, and the methods that describe it."""
+"""What the BART estimators share: sampling the posterior, and the methods that describe it."""
 
+import copy
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from twinforest.core.bart import mixing
-from twinforest.core.bart.data import BartData, ModelMatrix, Response, columns_to_keep
-from twinforest.core.bart.engine import BartEngine, Query
-from twinforest.core.bart.options import BartOptions, Chi, check_options
+from twinforest.core.bart.data import check_response
+from twinforest.core.bart.engine import BartEngine, Quantity, Query
+from twinforest.core.bart.given import Given, covariates_of, refuse_infinite
+from twinforest.core.bart.node_table import node_table
+from twinforest.core.bart.options import BartOptions
+from twinforest.core.bart.setup import Columns, Problem, check_offset, set_up
 from twinforest.core.data import Sample
-from twinforest.core.defaults import at_defaults
-from twinforest.core.departures import Departure
 from twinforest.core.fits import BartFit
 from twinforest.core.machine import require_memory
-from twinforest.core.messages import MixingWarning, counted, warn
+from twinforest.core.messages import MixingWarning, counted, quoted, warn
 from twinforest.core.streams import RStream
-from twinforest.core.typing import Array, Vector
-from twinforest.core.vectors import check_numbers_or_scalar
+from twinforest.core.tables import as_frame, as_series, has_names
+from twinforest.core.typing import Array, Table, Vector
+from twinforest.core.vectors import is_scalar, refuse_missing
 from twinforest.estimators.shared.docstrings import documented
 from twinforest.estimators.shared.estimator import Estimator
 from twinforest.native.bart.engine import NativeBart
+from twinforest.native.random.r_random import RRandom
 
 SomeBartFit = TypeVar("SomeBartFit", bound=BartFit)
 
 CLASSIC = {"n_trees": 200, "n_burn": 100, "n_samples": 1000, "n_chains": 1, "k": 2.0, "start": "leaves"}
+BART2_RUN = {"n_burn": 500, "n_samples": 500, "n_thin": 1}
+RBART_RUN = {"n_burn": 1500, "n_samples": 1500, "n_thin": 5}
 _POOR_RHAT = 1.1
 _MONITORED_ROWS = 256
 _BYTES_PER_KEPT_TREE = 80
 
 
+def classic(cls: Any, **changes: Any) -> Any:
+    """Make an estimator with the defaults and the start of `dbarts::bart`, and not those of `bart2`.
+
+    Parameters
+    ----------
+    **changes
+        Any settings of the class.
+
+    Returns
+    -------
+    estimator
+        Not yet fitted.
+
+    Examples
+    --------
+    >>> import twinforest
+    >>> twinforest.Bart.classic(seed=1).n_trees
+    200
+    """
+    return cls(**{**CLASSIC, **changes})
+
+
 class BaseBart(Estimator[SomeBartFit]):
     _threads_setting = "n_threads"
+    _accepts_missing = True
+    seed: Any
     sigma_: Array
     k_: Array
     sigest_: float
     event_: Any
-
-    @classmethod
-    def classic(cls, **changes: Any) -> Self:
-        """Make an estimator with the defaults and the start of `dbarts::bart`, and not those of `bart2`.
-
-        Parameters
-        ----------
-        **changes
-            Any settings of the class.
-
-        Returns
-        -------
-        estimator
-            Not yet fitted.
-
-        Examples
-        --------
-        >>> import twinforest
-        >>> twinforest.Bart.classic(seed=1).n_trees
-        200
-        """
-        return cls(**{**CLASSIC, **changes})
 
     @documented
     def split_counts(self) -> Array:
@@ -74,10 +82,28 @@ class BaseBart(Estimator[SomeBartFit]):
         >>> fit.split_counts().shape
         (2, 500, 5)
         """
-        kept, kept_counts = self._fitted.matrix.kept, self._fitted.posterior.split_counts()
-        counts = np.zeros((*kept_counts.shape[:2], len(kept)), np.int64)
-        counts[:, :, kept] = kept_counts
-        return counts
+        return self._fitted.matrix.layout.by_source(self._fitted.posterior.split_counts())
+
+    @documented
+    def get_trees(self) -> pd.DataFrame:
+        """List the nodes of every kept tree, in pre-order. This is dbarts' `extract(type = "trees")`.
+
+        Returns
+        -------
+        DataFrame
+            `chain`, `sample` and `tree`; `n`, the number of training rows; `var`, the position of a split's encoded
+            column or -1 for a leaf, and `column`, its name; and `value`, the cut above which rows go right, or the
+            leaf's value on the sampler's working scale. After a fit with missing covariates, `gaps` says whether a
+            split sends them "left", "right", or "apart" to the right of all others.
+
+        Examples
+        --------
+        $bart
+        >>> fit.get_trees().loc[0, ["chain", "sample", "tree", "n"]].tolist()
+        [0, 0, 0, 400]
+        """
+        fit = self._fitted
+        return node_table(fit.posterior.nodes(fit.matrix.X[fit.used]), fit.matrix.layout)
 
     @documented
     def variable_importance(self) -> pd.Series:
@@ -95,7 +121,7 @@ class BaseBart(Estimator[SomeBartFit]):
         {'x0': 0.2, 'x1': 0.2, 'x2': 0.2, 'x3': 0.2, 'x4': 0.2}
         """
         counts = self.split_counts().sum(axis=(0, 1))
-        return pd.Series(counts / max(1, counts.sum()), index=self._fitted.matrix.names, name="importance")
+        return pd.Series(counts / max(1, counts.sum()), index=self._fitted.matrix.layout.names, name="importance")
 
     @documented
     def diagnostics(self) -> pd.DataFrame:
@@ -125,7 +151,7 @@ class BaseBart(Estimator[SomeBartFit]):
         Returns
         -------
         dict of arrays
-            Chains × draws of sigma and k where they are sampled, and of the rows' average prediction or effect.
+            Chains × draws of sigma, k and tau where they are sampled, and of the rows' average prediction or effect.
 
         Examples
         --------
@@ -133,8 +159,13 @@ class BaseBart(Estimator[SomeBartFit]):
         >>> list(fit.traces())
         ['sigma', 'mean_prediction']
         """
-        sampled = {"sigma": self._fitted.posterior.sigma, "k": self._fitted.posterior.k}
-        return {**{name: draws for name, draws in sampled.items() if np.ptp(draws)}, **self._average_trace()}
+        sampled = {
+            "sigma": self._fitted.posterior.sigma,
+            "k": self._fitted.posterior.k,
+            "tau": self._fitted.posterior.tau,
+        }
+        varying = {name: draws for name, draws in sampled.items() if draws is not None and np.ptp(draws)}
+        return varying | self._average_trace()
 
     @documented
     def to_arviz(self) -> Any:
@@ -167,68 +198,70 @@ class BaseBart(Estimator[SomeBartFit]):
         return super()._keep(fit)
 
     def _average_trace(self) -> dict[str, Array]:
-        raise NotImplementedError
+        fit = self._fitted
+        query = fit.training_query("mean", fit.has_weight, self._threads)
+        return {"mean_prediction": fit.posterior.average(query, 0.95)[0]}
+
+    def _encode(self, X: Table | None) -> tuple[Array | None, pd.Index]:
+        return super()._encode(None if X is None else covariates_of(X, self._sample.schema, self._fitted.formula))
+
+    def _check_complete(self, matrix: Array, sample: Sample) -> None:
+        refuse_infinite(matrix, sample.schema)
+
+    def _fit_outcome(self, given: Given, event: Any) -> Self:
+        """Fit the mean of y, with random intercepts if there are clusters."""
+        sample = given.sample
+        response = check_response(given.per_row["y"], sample, event, self._follows_r())
+        self._refuse_misleading(sample, {"y": response.values})
+        offset = check_offset(given.per_row["offset"], sample)
+        problem = Problem(Columns.of(sample), response, sample.weights, offset, sample.clusters)
+        fit: Any = self._sample_posterior(given, problem, self.seed)[0]
+        self._keep(fit)._warn_if_not_mixed(fit)
+        return self
 
     def _sample_posterior(
-        self,
-        sample: Sample,
-        columns: tuple[Array, list[str]],
-        response: Response,
-        weights: Array | None,
-        offset: Vector | None,
-        seed: Any,
+        self, given: Given, problem: Problem, seed: Any, **changes: Any
     ) -> tuple[BartFit, BartOptions]:
-        """`columns` are the sampler's, with their names, and `weights` are those that it is to see."""
-        (X, names), match_r, probit = columns, self._follows_r(), response.event is not None
-        offset = 0.0 if offset is None else sample.align(offset, "offset")
-        offsets, departures = check_numbers_or_scalar(offset, "offset", sample.num_rows), set(response.departures)
-        rows: Array | slice = slice(None)
-        if sample.weights is not None and not sample.weights.all():
-            if not match_r:
-                rows = sample.weights > 0
-                departures.add(Departure.ZERO_WEIGHTS)
-            elif probit:
-                raise ValueError("dbarts gives only NaN for a binary outcome with zero weights. Remove those rows.")
-        given = {**self._settings(), "seed": seed, "match_r": match_r}
-        runaway_k = probit and given["k"] is None and given["start"] == "prior"
-        if runaway_k and not match_r:
-            departures.add(Departure.BINARY_K)
-
-        kept = columns_to_keep(X[rows], sample)
-        defaults = self._our_defaults() | (CLASSIC if given["start"] == CLASSIC["start"] else {})
-        options = check_options(
-            given, names, kept, Chi() if runaway_k and match_r else 2.0, at_defaults(defaults, given)
+        """`changes` are settings that differ from the estimator's in this fit."""
+        chosen = {**self._settings(), "seed": seed, "match_r": self._follows_r(), **changes}
+        defaults = self._our_defaults() | (CLASSIC if chosen.get("start") == CLASSIC["start"] else {})
+        # A setting that is None takes the default of the function in R that makes this fit.
+        run = BART2_RUN if problem.clusters is None else RBART_RUN
+        chosen |= {name: run[name] for name in run if chosen[name] is None}
+        data, options, matrix, departures = set_up(
+            problem, chosen, defaults | (run if problem.clusters is not None else {})
         )
+        if data.clusters is not None and not data.clusters.any():
+            raise ValueError("Only one cluster has rows to fit. Random intercepts need at least two.")
         num_draws = options.n_chains * options.draws_per_chain
         require_memory(
             _BYTES_PER_KEPT_TREE * num_draws * options.n_trees,
             f"Keeping {counted(num_draws, 'draw')} of {counted(options.n_trees, 'tree')}",
             "Lower n_samples or n_trees, or raise n_thin.",
         )
-        matrix = ModelMatrix(X if kept.all() else X[:, kept], offsets if np.ptp(offsets) else offsets[:1], names, kept)
-        weights = None if weights is None else weights[rows]
-        data = BartData(matrix.X[rows], response.values[rows], weights, offsets[rows], probit)
         posterior = self._engine().sample(data, options, self._threads)
         if not (np.isfinite(posterior.sigma).all() and np.isfinite(posterior.k).all()):
             raise ValueError("The sampler gave NaN. Remove rows of weight 0, and check sigest and the prior on k.")
         if isinstance(seed, RStream) and posterior.stream_state is not None:
             seed.set_state(posterior.stream_state)
         fit = BartFit(
-            sample=sample,
+            sample=given.sample,
             seed=options.seed,
-            departures=tuple(sorted({*departures, *posterior.departures})),
-            match_r=match_r,
+            departures=tuple(sorted({*given.departures, *departures, *posterior.departures})),
+            match_r=options.match_r,
             matrix=matrix,
             posterior=posterior,
-            event=response.event,
+            event=problem.response.event,
+            formula=given.formula,
+            cluster_labels=given.cluster_labels,
         )
         return fit, options
 
-    def _warn_if_not_mixed(self) -> None:
-        if self.sigma_.shape[1] < mixing.FEWEST_DRAWS:
+    def _warn_if_not_mixed(self, fit: BartFit) -> None:
+        if fit.posterior.sigma.shape[1] < mixing.FEWEST_DRAWS:
             return
-        rows = np.flatnonzero(self._fitted.has_weight)
-        monitored = self._monitored(rows[:: -(-len(rows) // _MONITORED_ROWS)])
+        rows = np.flatnonzero(fit.has_weight)
+        monitored = self._monitored(fit, rows[:: -(-len(rows) // _MONITORED_ROWS)])
         rhats = {name: mixing.rhat(draws) for name, draws in monitored.items()}
         if poor := [f"{name} is {rhat:.2f}" for name, rhat in rhats.items() if rhat > _POOR_RHAT]:
             warn(
@@ -237,12 +270,57 @@ class BaseBart(Estimator[SomeBartFit]):
                 MixingWarning,
             )
 
-    def _monitored(self, rows: Array) -> dict[str, Array]:
+    def _monitored(self, fit: BartFit, rows: Array) -> dict[str, Array]:
         """The draws on which mixing is judged, by name. Averages are taken over `rows` alone, to save time."""
-        fit = self._fitted
+        spread = {} if fit.posterior.tau is None else {"tau": fit.posterior.tau}
         if fit.event is None:
-            return {"sigma": fit.posterior.sigma}
-        return {"the mean fit": fit.posterior.average(fit.training_query("latent", rows, self._threads), 0.95)[0]}
+            return {"sigma": fit.posterior.sigma} | spread
+        mean_fit = fit.posterior.average(fit.training_query("latent", rows, self._threads), 0.95)[0]
+        return {"the mean fit": mean_fit} | spread
+
+    def _query(
+        self, quantity: Quantity, X: Table | None, offset: Vector | None, clusters: Vector | None = None
+    ) -> tuple[Query, pd.Index]:
+        (matrix, index), offset = self._encode(X), self._offset_for(X, offset)
+        numbers = None if clusters is None else self._cluster_numbers(self._cluster_labels(clusters, X, len(index)))
+        return self._fitted.query(quantity, matrix, offset, numbers, self._threads), index
+
+    def _offset_for(self, X: Table | None, offset: Vector | None) -> Vector | None:
+        formula = self._fitted.formula
+        return formula.offset(X) if formula and X is not None and offset is None else self._aligned(offset, "offset", X)
+
+    def _cluster_labels(self, clusters: Vector, X: Table | None, num_rows: int) -> pd.Series:
+        """A name is that of a column of X, and any other single value is the cluster of all rows."""
+        if isinstance(clusters, str) and has_names(X) and clusters in as_frame(X, "X"):
+            clusters = as_frame(X, "X")[clusters]
+        elif isinstance(clusters, str) and self._cluster_numbers(pd.Series([clusters]))[0] < 0:
+            raise ValueError(f"clusters={clusters!r} is neither a column of X nor a cluster of the fit.")
+        labels = [clusters] * num_rows if is_scalar(clusters) else self._aligned(clusters, "clusters", X)
+        refuse_missing(series := as_series(labels, "clusters", num_rows), "clusters")
+        return series
+
+    def _cluster_numbers(self, labels: pd.Series) -> Array:
+        """-1 for a cluster that the fit has not seen."""
+        known = self._fitted.cluster_labels
+        if known is None:
+            raise ValueError("The fit had no clusters. Leave out clusters=.")
+        numbers = known.astype(object).get_indexer(labels.astype(object))
+        if (alike := (numbers < 0) & labels.astype(str).isin(known.astype(str)).to_numpy()).any():
+            raise ValueError(
+                f"clusters has {quoted(labels[alike].unique())}, where the fit has {quoted(known)}. "
+                "Give the labels the type that they had in the fit."
+            )
+        return numbers
+
+    def _stream(self, seed: Any) -> RStream:
+        """A stream to draw from. By default it is a copy of R's as the fit left it, so that draws repeat."""
+        fit = self._fitted
+        if seed is not None:
+            return seed if isinstance(seed, RStream) else RRandom(seed)
+        stream = copy.deepcopy(fit.seed) if isinstance(fit.seed, RStream) else RRandom(fit.seed)
+        if fit.posterior.stream_state is not None:
+            stream.set_state(fit.posterior.stream_state)
+        return stream
 
     def _draws(self, query: Query) -> Array:
         require_memory(

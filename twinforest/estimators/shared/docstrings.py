@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from twinforest.estimators.shared.glossary import ATTRIBUTES, EXAMPLE_SETUPS, PARAMETERS
+from twinforest.estimators.shared.glossary import ATTRIBUTES, PARAMETERS, PASSAGES
 
 Documented = TypeVar("Documented")
 
@@ -19,12 +19,13 @@ _LATER_SECTIONS = r"^(?=(?:Attributes|Returns|Notes|Examples)\n---)"
 def documented(subject: Documented) -> Documented:
     """Give a class or function an entry for each parameter and fitted attribute that its own docstring leaves out.
 
-    A line such as `$data` among its examples is replaced by the set-up of that name.
+    A line such as `$data` among its examples is replaced by the set-up of that name, and one among its parameters by
+    the entries of that name.
     """
     public: Any = subject
     if DROPS_DOCSTRINGS:
         return subject
-    text = re.sub(r"^\$(\w+)$", lambda line: EXAMPLE_SETUPS[line[1]], inspect.cleandoc(public.__doc__), flags=re.M)
+    text = re.sub(r"^\$(\w+)$", lambda line: PASSAGES[line[1]], inspect.cleandoc(public.__doc__), flags=re.M)
     if inspect.isclass(public):
         names = [name for owner in reversed(public.__mro__) for name in inspect.get_annotations(owner)]
         fitted = dict.fromkeys(name for name in names if name.endswith("_") and name != "_")

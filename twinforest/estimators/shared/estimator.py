@@ -127,6 +127,11 @@ class Estimator(BaseEstimator, Generic[SomeFit]):
 
         return NATIVE
 
+    @classmethod
+    def _with_settings(cls, **chosen: Any) -> Self:
+        """What a model file's record of a fit is handed to."""
+        return cls(**chosen)
+
     def _keep(self, fit: SomeFit) -> Self:
         """Take on a finished fit, and set the fitted attributes from it. Arrays among them are the user's own copies.
 

@@ -154,6 +154,8 @@ n_threads : int
 offset : number or vector
     A known part of each row's mean, on the latent scale under probit. If the fit had one for each row, new rows need
     theirs. bart2's `offset`.
+sigma : float
+    A rough estimate of sigma, by default from a linear fit. It sets sigma's prior and its start. dbarts' `sigma`.
 event : value of y
     Which of an outcome's two values to model the probability of. By default the larger number or the later level.
 """
@@ -192,6 +194,8 @@ event_ : value of y, or None
 _DATA = """>>> import twinforest
 >>> data = twinforest.validation.design("smooth", n=400).generate(1)
 >>> X, y, w = data.X, data.y, data.w"""
+_RANDOM_EFFECTS = """>>> school = data.X[:, 4] * 10 // 1
+>>> fit = twinforest.RandomEffectsBart(n_trees=20, n_chains=2, seed=1).fit(X[:, :4], y + school, clusters=school)"""
 _R_FUNCTION = """>>> code = '''function(X, y, w, X_new) {
 ...   slope <- coef(summary(lm(y ~ w)))["w", ]
 ...   n <- nrow(X_new)
@@ -199,7 +203,20 @@ _R_FUNCTION = """>>> code = '''function(X, y, w, X_new) {
 ...        average = slope[1], average_std_error = slope[2])
 ... }'''
 >>> fit = twinforest.bridge.RFunction(code, seed=1).fit(X, y, w)"""
-EXAMPLE_SETUPS = {
+_FORMULA = """X : table of rows × covariates, or a formula
+    An array, or a pandas or polars frame, which may have missing values. Text and categories get a 0/1 column for
+    each level. After a formula such as "y ~ x1 + log(x2)", the other data arguments can be names of columns.
+y : vector, or a formula's table
+    The outcome, or the table in which the formula's variables are found."""
+_PREDICTIVE = """sample_weight : number or vector
+    The rows' precisions. By default the training rows have their own, and new rows 1.
+seed : int or RRandom
+    For the new random numbers. By default they go on from where the fit left R's stream, and so repeat."""
+PASSAGES = {
+    "formula": _FORMULA,
+    "predictive": _PREDICTIVE,
+    "sampler": f"{_DATA}\n>>> sampler = twinforest.BartSampler(X, y, n_trees=20, n_chains=2, seed=1)",
+    "random_effects": f"{_DATA}\n{_RANDOM_EFFECTS}",
     "data": _DATA,
     "forest": f"{_DATA}\n>>> forest = twinforest.CausalForest(num_trees=200, seed=1).fit(X, y, w)",
     "r_function": f"{_DATA}\n{_R_FUNCTION}",

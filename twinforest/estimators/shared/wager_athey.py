@@ -121,7 +121,7 @@ class WagerAtheyForest(Estimator[WagerAtheyFit]):
         """
         fit, level = self._fitted, settings.confidence_level(level)
         rows = select_rows(fit.sample, subset)
-        if settings.average_method(method, "jackknife", has_outcome=fit.y is not None) == "AIPW":
+        if settings.average_method(method, ("jackknife",), has_outcome=fit.y is not None) == "AIPW":
             average = self._causal_forest().average_treatment_effect(target_sample, subset=np.sort(rows), level=level)
             return replace(average, treated=fit.treated)
         estimate, variance = fit.forest.average(fit.sample.X[rows_in_target(rows, fit.w, target_sample)], self._threads)

@@ -1,17 +1,17 @@
 """Running the chains, in short steps between which Python can make room, show progress and stop."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
-from twinforest.core.bart.options import BartOptions
 from twinforest.core.progress import Progress
 from twinforest.core.streams import RStream
 from twinforest.core.typing import Array
-from twinforest.native.bart.ensemble import has_room, with_more_room
-from twinforest.native.bart.sampler import KeptDraws, Sampler, run_sweeps
-from twinforest.native.random.mt32 import POSITION, generator_from, seeded_generator
+from twinforest.native.bart.ensemble import with_more_room
+from twinforest.native.bart.sampler import KeptTrees, Sampler, Schedule, Traces, TreesAlone, run_sweeps
+from twinforest.native.random.mt32 import seeded_generator
 from twinforest.native.random.r_random import RRandom
 
 # About a tenth of a second, counting a tree's own upkeep as so many rows, and a row's latent variable as so many trees.
@@ -19,83 +19,90 @@ _ROWS_PER_STEP = 200_000_000
 _UPKEEP_ROWS = 1000
 _TREES_PER_LATENT = 100
 _MOST_TREES_PER_STEP = 100_000
+_NO_TREES = KeptTrees(np.empty(0, np.int32), np.empty(0), np.empty((0, 2), np.int64))
 
 
 class Chain:
-    """A sampler and the draws that it has kept so far."""
+    """A sampler, and any other part of its model."""
 
-    def __init__(self, sampler: Sampler) -> None:
+    def __init__(self, sampler: Sampler, part: Any = None) -> None:
         self.sampler = sampler
-        self.records: list[KeptDraws] = []
+        self.part: Any = TreesAlone() if part is None else part
 
-    def steps(self, num_sweeps: int, thinning: int) -> Iterator[int]:
-        """Sweep, keeping every `thinning`-th draw, or none if that is 0. Yield how many sweeps each step made."""
-        num_trees, is_probit = len(self.sampler.ensemble.sizes), len(self.sampler.probit.signs) > 0
-        per_sweep = (self.sampler.ensemble.rows.size + _UPKEEP_ROWS) * (num_trees + _TREES_PER_LATENT * is_probit)
-        step, done = max(1, min(_ROWS_PER_STEP // per_sweep, _MOST_TREES_PER_STEP // num_trees)), 0
-        while done < num_sweeps:
-            ensemble = self.sampler.ensemble
-            if not has_room.py_func(ensemble):  # type: ignore[attr-defined]
-                self.sampler = self.sampler._replace(ensemble=with_more_room(ensemble))
-            room = (step if thinning else 1) * (int(ensemble.sizes.sum()) + 2 * num_trees) + 4 * num_trees
-            record = KeptDraws(
-                np.empty(room, np.int32), np.empty(room), np.empty((step, 2), np.int64), *np.empty((2, step))
-            )
-            reached, count = run_sweeps(self.sampler, done, min(done + step, num_sweeps), thinning, record)
-            if count:
+    @property
+    def sweeps_per_step(self) -> int:
+        num_trees, outcome = len(self.sampler.ensemble.sizes), self.sampler.outcome
+        per_sweep = (len(outcome.y) + _UPKEEP_ROWS) * (num_trees + _TREES_PER_LATENT * outcome.is_probit)
+        return max(1, min(_ROWS_PER_STEP // per_sweep, _MOST_TREES_PER_STEP // num_trees))
+
+    def steps(self, schedule: Schedule, traces: Traces, kept: list[KeptTrees] | None) -> Iterator[int]:
+        """Sweep until the traces are full, and add the same draws' trees to any `kept`. Yield each step's sweeps."""
+        num_draws, done = len(traces.sigma), 0
+        total, step = (schedule.num_burn + num_draws) * schedule.thinning, self.sweeps_per_step
+        while done < total:
+            is_stale = len(self.sampler.stale_fits) > 0
+            record = _NO_TREES if kept is None else self._new_record(min(step // schedule.thinning + 1, num_draws))
+            goal = min(done + (1 if is_stale else step), total)
+            reached, count, has_room = run_sweeps(self.sampler, self.part, schedule, done, goal, traces, record)
+            if count and kept is not None:
                 num_rules, num_values = record.ends[count - 1]
-                kept = record.rules[:num_rules].copy(), record.values[:num_values].copy()
-                self.records.append(KeptDraws(*kept, *(part[:count] for part in record[2:])))
+                rules, values = record.rules[:num_rules].copy(), record.values[:num_values].copy()
+                kept.append(KeptTrees(rules, values, record.ends[:count]))
+            if is_stale and reached > done:
+                self.sampler = self.sampler._replace(stale_fits=np.empty((0, 0)))
+            if not has_room:
+                self.sampler = self.sampler._replace(ensemble=with_more_room(self.sampler.ensemble))
             yield reached - done
             done = reached
 
-
-def run_chains(
-    start: Callable[[Array], Sampler], options: BartOptions, num_threads: int
-) -> tuple[KeptDraws, Array | None]:
-    """All chains' draws, one chain after another, and the state in which they leave a stream given as the seed.
-
-    `start` makes a sampler from its generator.
-    """
-    generators = _generators(options)
-    chains = [Chain(start(generator)) for generator in generators]
-    burn_in, kept = options.n_burn // options.n_thin * options.n_thin, options.draws_per_chain * options.n_thin
-    shares_stream = isinstance(options.seed, RStream)
-    with Progress("Sampling", options.n_chains * (burn_in + kept)) as progress:
-        for phase in ((burn_in, 0), (kept, options.n_thin)):
-            _finish([chain.steps(*phase) for chain in chains], 1 if shares_stream else num_threads, progress.advance)
-    record = _joined([record for chain in chains for record in chain.records])
-    return record, generators[0][: POSITION + 1] if shares_stream else None
+    def _new_record(self, num_draws: int) -> KeptTrees:
+        sizes = self.sampler.ensemble.sizes
+        room = num_draws * (int(sizes.sum()) + 2 * len(sizes))
+        return KeptTrees(np.empty(room, np.int32), np.empty(room), np.empty((num_draws, 2), np.int64))
 
 
-def _generators(options: BartOptions) -> list[Array]:
-    if isinstance(options.seed, RStream):
-        return [generator_from(options.seed.state)] * options.n_chains
-    if options.n_chains == 1:
-        return [seeded_generator(options.seed)]
-    stream, seeds = RRandom(options.seed), [-1]
-    while len(seeds) <= options.n_chains:
-        if (seed := int((2**32 - 1) * stream.runif(1)[0])) != seeds[-1]:
-            seeds.append(seed)
-    return [seeded_generator(seed) for seed in seeds[1:]]
+def new_traces(num_chains: int, num_draws: int, num_rows: int = 0, num_columns: int = 0) -> Traces:
+    """Each array has a first axis for the chains, which `of_chain` removes."""
+    shape = num_chains, num_draws
+    return Traces(
+        np.empty(shape), np.empty(shape), np.empty((*shape, num_rows)), np.zeros((*shape, num_columns), np.int64)
+    )
 
 
-def _finish(chains: list[Iterator[int]], num_threads: int, advance: Callable[[int], None]) -> None:
+def of_chain(traces: Traces, chain: int) -> Traces:
+    return Traces(traces.sigma[chain], traces.k[chain], traces.fits[chain], traces.split_counts[chain])
+
+
+def chain_generators(seed: int | RStream, num_chains: int) -> list[Array]:
+    """dbarts' generators. Under a stream all chains share its own, and so advance it."""
+    if isinstance(seed, RStream):
+        assert isinstance(seed, RRandom)
+        return [seed.generator] * num_chains
+    if num_chains == 1:
+        return [seeded_generator(seed)]
+    stream, seeds = RRandom(seed), [-1]
+    while len(seeds) <= num_chains:
+        if (own := int((2**32 - 1) * stream.runif(1)[0])) != seeds[-1]:
+            seeds.append(own)
+    return [seeded_generator(own) for own in seeds[1:]]
+
+
+def finish(chains: list[Iterator[int]], num_threads: int, progress: Progress) -> None:
     """One thread takes the chains in order, as a shared stream requires. Several take a step of each in turn."""
     if num_threads == 1 or len(chains) == 1:
         for steps in chains:
-            for num_sweeps in steps:
-                advance(num_sweeps)
+            for amount in steps:
+                progress.advance(amount)
         return
-    advance(next(chains[0], 0))  # Compile on this thread, where Ctrl-C can interrupt the compiler.
+    progress.advance(next(chains[0], 0))  # Compile on this thread, where Ctrl-C can interrupt the compiler.
     with ThreadPoolExecutor(num_threads, thread_name_prefix="twinforest") as threads:
         while chains:
             made = list(threads.map(lambda steps: next(steps, None), chains))
-            advance(sum(filter(None, made)))
-            chains = [steps for steps, num_sweeps in zip(chains, made, strict=True) if num_sweeps is not None]
+            progress.advance(sum(filter(None, made)))
+            chains = [steps for steps, amount in zip(chains, made, strict=True) if amount is not None]
 
 
-def _joined(records: list[KeptDraws]) -> KeptDraws:
-    lengths = np.concatenate([np.diff(record.ends, axis=0, prepend=0) for record in records])
-    rules, values, _, sigma, k = (np.concatenate(parts) for parts in zip(*records, strict=True))
-    return KeptDraws(rules, values, np.cumsum(lengths, axis=0), sigma, k)
+def joined(records: Iterable[KeptTrees]) -> KeptTrees:
+    rules, values, ends = zip(*records, strict=True)
+    lengths = np.concatenate([np.diff(each, axis=0, prepend=0) for each in ends])
+    return KeptTrees(np.concatenate(rules), np.concatenate(values), np.cumsum(lengths, axis=0))

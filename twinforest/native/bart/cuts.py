@@ -6,6 +6,7 @@ import numpy as np
 
 from twinforest.core.typing import Array
 from twinforest.native.bart.rowsets import words_for
+from twinforest.native.bart.trees import LEAF
 from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import kernel
 
@@ -27,6 +28,30 @@ class Cuts(NamedTuple):
     def cutless(self) -> Array:
         return np.isinf(self.values[self.starts[:-1]])
 
+    @classmethod
+    def of(cls, grids: list[Array]) -> "Cuts":
+        grids = [grid if len(grid) else np.array([np.inf]) for grid in grids]
+        return cls(np.concatenate(grids), np.cumsum([0, *map(len, grids)]))
+
+    @classmethod
+    def used_by(cls, columns: Array, values: Array, num_columns: int) -> "Cuts":
+        """Just those of some nodes, each of which has a column and a cut. A leaf's column is -1."""
+        return cls.of([np.unique(values[columns == column]) for column in range(num_columns)])
+
+    @property
+    def grids(self) -> list[Array]:
+        return np.split(self.values, self.starts[1:-1])
+
+    def rules_at(self, columns: Array, values: Array) -> Array:
+        """The rules of such nodes."""
+        rules = np.full(len(columns), LEAF, np.int32)
+        for column, grid in enumerate(self.grids):
+            rules[columns == column] = self.starts[column] + np.searchsorted(grid, values[columns == column])
+        return rules
+
+    def replaced(self, columns: Array, others: "Cuts") -> "Cuts":
+        return Cuts.of(list((dict(enumerate(self.grids)) | dict(zip(columns, others.grids, strict=True))).values()))
+
     def rows_above(self, X: Array) -> Array:
         """rules × words: the set of rows that each rule sends right."""
         above = aligned_zeros((len(self.values), words_for(len(X))), np.int64)
@@ -44,8 +69,8 @@ def choose_cuts(X: Array, counts: Array, use_quantiles: bool | None) -> tuple[Cu
             # The number of cuts stays, because dbarts' change move favours columns with fewer.
             grid = np.interp(_even_cuts(0, len(distinct) - 1, count), np.arange(len(distinct)), distinct)
             replaced = True
-        grids.append(grid if len(grid) else np.array([np.inf]))
-    return Cuts(np.concatenate(grids), np.cumsum([0, *map(len, grids)])), replaced
+        grids.append(grid)
+    return Cuts.of(grids), replaced
 
 
 def _even_cuts(lowest: float, highest: float, count: int) -> Array:

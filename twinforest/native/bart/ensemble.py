@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from twinforest.core.typing import Array
+from twinforest.native.bart.cuts import Cuts
 from twinforest.native.bart.moves import Moves
 from twinforest.native.bart.rowsets import add_and_sum, count_shared, new_row_sets, padded, sum_shared
 from twinforest.native.bart.state import SCALARS, Ensemble, Residuals, Rows
@@ -27,12 +28,14 @@ from twinforest.native.random.mt32 import uniform
 from twinforest.native.random.variates import gamma
 
 _FIRST_ROOM = 32
+_REMOVED = -2
 # A prior that gives larger trees than this usually gives endless ones.
 _MOST_STARTING_NODES = 2**10
 
 
-def rows_of(above: Array, size: int) -> Rows:
-    return Rows(size, above, np.packbits(padded(np.ones(size)) > 0, bitorder="little").view(np.int64))
+def rows_of(cuts: Cuts, X: Array) -> Rows:
+    everyone = np.packbits(padded(np.ones(len(X))) > 0, bitorder="little").view(np.int64)
+    return Rows(len(X), cuts.rows_above(X), everyone)
 
 
 def new_ensemble(rows: Rows, prior: TreePrior, moves: Moves, num_trees: int, leaf_range: float, k: float) -> Ensemble:
@@ -44,15 +47,26 @@ def new_ensemble(rows: Rows, prior: TreePrior, moves: Moves, num_trees: int, lea
 
 def start_ensemble(ensemble: Ensemble, generator: Array, weights: Array, from_prior: bool) -> Ensemble:
     """With trees that are drawn from the prior, or else are single leaves. All leaf values are 0."""
-    before = generator.copy()
-    while not _start_trees(ensemble := with_more_room(ensemble), generator, weights, from_prior):
+    before, ensemble = generator.copy(), ensemble if len(ensemble.proposed) else with_more_room(ensemble)
+    while not _start_trees(ensemble, generator, weights, from_prior):
+        generator[:] = before
         if len(ensemble.proposed) >= _MOST_STARTING_NODES:
             raise ValueError(
                 f"A starting tree drawn from the prior has over {_MOST_STARTING_NODES:,} nodes. "
                 'Raise power, lower base, or use start="leaves".'
             )
-        generator[:] = before
+        ensemble = with_more_room(ensemble)
     return ensemble
+
+
+def with_trees(ensemble: Ensemble, sizes: Array, rules: Array, values: Array) -> Ensemble:
+    """With other trees, whose nodes have these rules and values. `editing.settle` must follow."""
+    while sizes.max() > len(ensemble.proposed):
+        ensemble = with_more_room(ensemble)
+    trees = np.zeros((len(sizes), len(ensemble.proposed)), NODE)
+    in_use = np.arange(trees.shape[1]) < sizes[:, None]
+    trees["rule"][in_use], trees["value"][in_use] = rules, values
+    return ensemble._replace(trees=trees, sizes=sizes.copy())
 
 
 def with_more_room(ensemble: Ensemble) -> Ensemble:
@@ -77,15 +91,17 @@ def has_room(ensemble: Ensemble) -> bool:
 
 
 @helper
-def update_ensemble(ensemble: Ensemble, generator: Array, residuals: Residuals, variance: float) -> None:
-    """Update each tree in turn, and change the residuals by as much as the trees' sum has changed.
+def update_trees(
+    ensemble: Ensemble, generator: Array, residuals: Residuals, variance: float, first: int, end: int
+) -> None:
+    """Update the trees first…end - 1 in turn, and change the residuals by as much as the trees' sum has changed.
 
     The residuals may change in any way between calls. If the weights change, call `weigh_leaves` first.
     """
     scalars = ensemble.scalars[0]
     scalars.variance, scalars.leaf_precision = variance, len(ensemble.sizes) * (scalars.k / ensemble.leaf_range) ** 2
     scalars.total, scalars.squares = sum_residuals(residuals, ensemble.rows.size)
-    for number in range(len(ensemble.sizes)):
+    for number in range(first, end):
         update_tree(ensemble, generator, residuals, number)
     # Each tree leaves its change of the residuals to the next one's pass, so the last tree's is made here.
     add_and_sum(ensemble.sets, residuals.values, ensemble.rows.size, scalars.num_owed, 0, residuals.weights)
@@ -110,12 +126,16 @@ def sum_residuals(residuals: Residuals, num_rows: int) -> tuple[float, float]:
 def weigh_leaves(ensemble: Ensemble, weights: Array) -> None:
     """Count each leaf's rows and sum their weights, which updates then keep current."""
     for number in range(len(ensemble.sizes)):
-        tree = ensemble.trees[number, : ensemble.sizes[number]]
-        find_rows(ensemble.rows, ensemble.sets, tree, 0)
-        for node in range(len(tree)):
-            leaf = tree[node]
-            leaf.rows = count_shared(ensemble.sets.words, node, node)
-            leaf.weight = sum_shared(ensemble.sets, node, node, weights) if len(weights) else leaf.rows
+        _weigh_nodes(ensemble, ensemble.trees[number, : ensemble.sizes[number]], weights)
+
+
+@helper
+def _weigh_nodes(ensemble: Ensemble, tree: Array, weights: Array) -> None:
+    find_rows(ensemble.rows, ensemble.sets, tree, 0)
+    for node in range(len(tree)):
+        here = tree[node]
+        here.rows = count_shared(ensemble.sets.words, node, node)
+        here.weight = sum_shared(ensemble.sets, node, node, weights) if len(weights) else here.rows
 
 
 @helper
@@ -150,7 +170,11 @@ def _start_trees(ensemble: Ensemble, generator: Array, weights: Array, from_prio
         size = _grow_from_prior(ensemble, generator, tree) if from_prior else 1
         if not size:
             return False
-        ensemble.sizes[number] = _prune_empty_leaves(ensemble, tree, size)
+        for node in tree[:size]:
+            node.value = 0.0
+        ensemble.sizes[number] = size
+        _lay_out(ensemble.prior, tree[:size])
+        prune_tree(ensemble, number, weights)
     weigh_leaves(ensemble, weights)
     return True
 
@@ -188,19 +212,35 @@ def _grow_from_prior(ensemble: Ensemble, generator: Array, tree: Array) -> int:
 
 
 @helper
-def _prune_empty_leaves(ensemble: Ensemble, tree: Array, size: int) -> int:
-    """Make a leaf of each split that has a child without rows. Return the new size."""
-    words, node = ensemble.sets.words, size
-    while node >= 0:
-        _lay_out(ensemble.prior, tree[:size])
-        find_rows(ensemble.rows, ensemble.sets, tree[:size], 0)
-        node = size - 1
-        while node >= 0:
-            left = tree[node].left
-            if tree[node].rule != LEAF and not (
-                count_shared(words, left, left) and count_shared(words, node - 1, node - 1)
-            ):
-                size = _replace(ensemble, tree, size, np.int64(tree[node].first), node + 1, 1)
-                break
-            node -= 1
+def prune_tree(ensemble: Ensemble, number: int, weights: Array) -> None:
+    """From the root down, make a leaf of each split that has a child without rows. The tree must be laid out."""
+    tree = ensemble.trees[number, : ensemble.sizes[number]]
+    _weigh_nodes(ensemble, tree, weights)
+    for node in range(len(tree) - 1, 1, -1):
+        if tree[node].rule > LEAF and not (tree[tree[node].left].rows and tree[node - 1].rows):
+            collapse(tree, node, True)
+    ensemble.sizes[number] = compact(tree)
+    _lay_out(ensemble.prior, tree[: ensemble.sizes[number]])
+
+
+@helper
+def collapse(tree: Array, node: int, by_weight: bool) -> None:
+    """Make a split a leaf at the mean of its leaves, and mark all below it for `compact` to remove."""
+    total = weight = 0.0
+    for below in tree[tree[node].first : node]:
+        if below.rule == LEAF:
+            share = below.weight if by_weight else 1.0
+            total, weight = total + share * below.value, weight + share
+        below.rule = _REMOVED
+    tree[node].rule, tree[node].value = LEAF, total / weight if weight else 0.0
+
+
+@helper
+def compact(tree: Array) -> int:
+    """Close the gaps that `collapse` left, and return the new size."""
+    size = 0
+    for node in range(len(tree)):
+        if tree[node].rule != _REMOVED:
+            tree[size] = tree[node]
+            size += 1
     return size

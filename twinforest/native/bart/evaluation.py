@@ -1,9 +1,10 @@
-"""The sum of the trees at one block of rows, in every kept draw."""
+"""Passing rows down the kept trees: for their sum at one block of rows, or to count the rows in each node."""
 
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.bart.rowsets import ROWS_PER_BLOCK, RowSets, add_and_sum, divide, new_row_sets
+from twinforest.native.bart.rowsets import ROWS_PER_BLOCK, RowSets, add_and_sum, count_shared, divide, new_row_sets
+from twinforest.native.bart.state import Rows
 from twinforest.native.bart.trees import LEAF, MOST_NODES
 from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import inlined, kernel
@@ -18,9 +19,44 @@ _STACK = _BATCH
 def evaluate_draws(rules: Array, values: Array, ends: Array, above: Array, baseline: Array) -> Array:
     """draws × rows. `above` holds the rules' sets for at most one block of rows."""
     fits = aligned_zeros((len(ends), len(baseline) + -len(baseline) % (4 * LANES)))
-    sets = new_row_sets(_STACK + min(MOST_NODES // 2, int(np.diff(ends[:, 0], prepend=0).max())) + 2, ROWS_PER_BLOCK)
+    sets = new_row_sets(_STACK + _deepest_possible(ends), ROWS_PER_BLOCK)
     _add_trees(rules, values, ends, above, baseline, sets, fits)
     return fits[:, : len(baseline)]
+
+
+def describe_nodes(rules: Array, ends: Array, rows: Rows) -> tuple[Array, Array, Array]:
+    """The positions that put the nodes in pre-order, and in their own order each node's depth and number of rows."""
+    order, depths, counts = np.empty((3, len(rules)), np.int64)
+    stack = np.empty(_deepest_possible(ends), np.int64)
+    _describe_nodes(rules, rows, new_row_sets(len(stack), rows.size).words, stack, order, depths, counts)
+    return order, depths, counts
+
+
+def _deepest_possible(ends: Array) -> int:
+    return min(MOST_NODES // 2, int(np.diff(ends[:, 0], prepend=0).max())) + 2
+
+
+@kernel
+def _describe_nodes(
+    rules: Array, rows: Rows, words: Array, stack: Array, order: Array, depths: Array, counts: Array
+) -> None:
+    top = -1
+    for node in range(len(rules) - 1, -1, -1):
+        if top < 0:
+            top, stack[0] = 0, 0
+            for word in range(len(rows.everyone)):
+                words[0, word] = rows.everyone[word]
+        depths[node], counts[node] = stack[top], count_shared(words, top, top)
+        if rules[node] != LEAF:
+            divide(words, top, rows.above, rules[node], top, top + 1)
+            stack[top] = stack[top + 1] = depths[node] + 1
+        top += 1 if rules[node] != LEAF else -1
+    # In pre-order a node follows its ancestors, and all that precedes its subtree in post-order.
+    for node in range(len(rules)):
+        first = node
+        while rules[node] != LEAF and first and depths[first - 1] > depths[node]:
+            first -= 1
+        order[first + depths[node]] = node
 
 
 @kernel

@@ -1,8 +1,8 @@
-"""From data and settings to the sampler's model, and from its draws to a posterior."""
+"""From data and settings to the sampler's model: its cuts, its priors and its outcome."""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -13,97 +13,82 @@ from twinforest.core.departures import Departure
 from twinforest.core.machine import require_memory
 from twinforest.core.messages import counted
 from twinforest.core.typing import Array
-from twinforest.native.bart.chains import run_chains
 from twinforest.native.bart.cuts import Cuts, choose_cuts
 from twinforest.native.bart.ensemble import new_ensemble, rows_of, start_ensemble
 from twinforest.native.bart.moves import Moves
-from twinforest.native.bart.posterior import SampledPosterior
 from twinforest.native.bart.rowsets import padded
-from twinforest.native.bart.sampler import Hyperpriors, Probit, Sampler
-from twinforest.native.bart.state import Residuals
+from twinforest.native.bart.sampler import SCALES, Hyperpriors, Outcome, Sampler, set_offset
+from twinforest.native.bart.state import Residuals, Rows
 from twinforest.native.bart.trees import MOST_NODES, TreePrior
 from twinforest.native.inference.least_squares import independent_columns
 
 
-def sample_posterior(data: BartData, options: BartOptions, num_threads: int) -> SampledPosterior:
-    match_r = options.match_r
-    num_cuts = int(np.minimum(options.n_cuts, len(data.y) if options.use_quantiles else math.inf).sum())
-    require_memory(
-        num_cuts * (16 + len(data.y) / 8), f"{counted(num_cuts, 'cut')} on {counted(len(data.y))}", "Lower n_cuts."
-    )
-    cuts, respaced = choose_cuts(
-        data.X, options.n_cuts, bool(options.use_quantiles) if match_r else options.use_quantiles
-    )
-    departures = {Departure.CROWDED_CUTS} if respaced else set()
-    if cuts.cutless.any() and options.n_chains > 1 and isinstance(options.seed, int) and not match_r:
-        departures.add(Departure.CONSTANT_COLUMN)
+@dataclass(frozen=True)
+class Model:
+    """What the chains share, since none of them writes to it."""
 
-    if data.probit and data.weights is not None and (data.weights != 1).any() and not match_r:
-        data = replace(data, weights=data.weights / data.weights.mean())
-        departures.add(Departure.PROBIT_WEIGHTS)
+    data: BartData
+    options: BartOptions
+    cuts: Cuts
+    rows: Rows
+    sigest: float
+    departures: frozenset[Departure]
 
-    if data.probit:
-        response, scale, centre, sigest = 2 * data.y - 1 - data.offset, 1.0, 0.0, 1.0
-    else:
-        net = data.y - data.offset
-        scale = float(np.ptp(net)) or 1.0
-        response, centre = (net - net.min()) / scale - 0.5, net.min() + scale / 2
-        sigest = options.sigest or scale * _residual_spread(data.X, response, data.weights)
+    @classmethod
+    def of(cls, data: BartData, options: BartOptions) -> Self:
+        cuts, departures = cuts_for(data.X, options.n_cuts, options)
+        if cuts.cutless.any() and options.n_chains > 1 and isinstance(options.seed, int) and not options.match_r:
+            departures.add(Departure.CONSTANT_COLUMN)
+        weights = data.weights
+        if data.probit and weights is not None and (weights != 1).any() and not options.precise_latents:
+            data = replace(data, weights=weights / weights.mean())
+            departures.add(Departure.PROBIT_WEIGHTS)
+        sigest = 1.0 if data.probit else options.sigest or _residual_spread(data, data.X)
         if not sigest > 0:
-            if match_r or not np.ptp(net):
+            if options.match_r or not np.ptp(data.y - data.offset):
                 raise ValueError("A linear fit leaves no residuals from which to estimate sigma. Pass sigest=.")
-            sigest = scale * _residual_spread(data.X[:, :0], response, data.weights)
+            sigest = _residual_spread(data, data.X[:, :0])
             departures.add(Departure.WIDE_SIGEST)
+        return cls(data, options, cuts, rows_of(cuts, data.X), sigest, frozenset(departures))
 
-    start = _starter(data, cuts, options, response, (sigest / scale) ** 2)
-    record, stream_state = run_chains(start, options, num_threads)
-    record.values[:] *= scale
-    return SampledPosterior(
-        cuts=cuts,
-        rules=record.rules,
-        values=record.values,
-        ends=record.ends,
-        centre=float(centre),
-        probit=data.probit,
-        sigma=record.sigma.reshape(options.n_chains, -1) * scale,
-        k=record.k.reshape(options.n_chains, -1),
-        sigest=sigest,
-        stream_state=stream_state,
-        departures=tuple(sorted(departures)),
-    )
-
-
-def _residual_spread(X: Array, y: Array, weights: Array | None) -> float:
-    """The residual standard error of R's `lm`, or 0 if there is none."""
-    root = np.ones(len(y)) if weights is None else np.sqrt(weights)
-    columns = np.column_stack([np.ones(len(y)), X / np.maximum(np.abs(X).max(axis=0), 1e-300), y]) * root[:, None]
-    kept, residuals = independent_columns(columns)
-    degrees = np.count_nonzero(root) - len(kept)
-    return float(np.linalg.norm(residuals) / math.sqrt(degrees)) if degrees > 0 else 0.0
+    def start(self, generator: Array) -> Sampler:
+        data, options = self.data, self.options
+        # On a span of sigest the variance is 1, from which the outcome is then scaled.
+        scales = np.array([(-0.5, self.sigest, 1.0, prior_squares(options))], SCALES)
+        outcome, chances = outcome_of(data, options, scales), options.proposal_probs
+        ensemble = new_ensemble(
+            self.rows,
+            tree_prior(self.cuts, options),
+            Moves(chances.birth_death, chances.swap, chances.birth, options.exact_change),
+            options.n_trees,
+            leaf_range=3.0 if data.probit else 0.5,
+            k=2.0 if isinstance(options.k, Chi) else options.k,
+        )
+        ensemble = start_ensemble(ensemble, generator, outcome.residuals.weights, options.start == "prior")
+        return Sampler(generator, ensemble, outcome, hyperpriors(data, options), np.empty((0, 0)))
 
 
-def _starter(
-    data: BartData, cuts: Cuts, options: BartOptions, response: Array, variance: float
-) -> Callable[[Array], Sampler]:
-    """What makes a chain's sampler from its generator. The chains share all that none of them writes to."""
-    rows, prior, chances = (
-        rows_of(cuts.rows_above(data.X), len(data.y)),
-        tree_prior(cuts, options),
-        options.proposal_probs,
-    )
-    moves = Moves(chances.birth_death, chances.swap, chances.birth, options.exact_change)
+def cuts_for(X: Array, counts: Array, options: BartOptions) -> tuple[Cuts, set[Departure]]:
+    num_cuts = int(np.minimum(counts, len(X) if options.use_quantiles else math.inf).sum())
+    require_memory(num_cuts * (16 + len(X) / 8), f"{counted(num_cuts, 'cut')} on {counted(len(X))}", "Lower n_cuts.")
+    cuts, respaced = choose_cuts(X, counts, bool(options.use_quantiles) if options.match_r else options.use_quantiles)
+    return cuts, {Departure.CROWDED_CUTS} if respaced else set()
+
+
+def outcome_of(data: BartData, options: BartOptions, scales: Array) -> Outcome:
+    """Rescaled from `scales`, which it takes over, and with the residuals of trees that are all 0."""
     weights = np.empty(0) if data.weights is None else padded(data.weights)
-    signs = 2 * data.y - 1 if data.probit else np.empty(0)
-    probit = Probit(signs, np.array(data.offset), precise_latents=options.match_r and data.weights is not None)
-    leaf_range, k = 3.0 if data.probit else 0.5, 2.0 if isinstance(options.k, Chi) else options.k
+    latents = 2 * data.y - 1 if data.probit else np.zeros(len(data.y))
+    precise = options.precise_latents and data.weights is not None
+    residuals, offset = Residuals(padded(latents), weights), np.zeros(len(data.y))
+    outcome = Outcome(np.array(data.y), offset, data.probit, precise, scales, padded(latents), residuals)
+    set_offset(outcome, np.array(data.offset), True)
+    return outcome
 
-    def start(generator: Array) -> Sampler:
-        ensemble = new_ensemble(rows, prior, moves, options.n_trees, leaf_range, k)
-        ensemble = start_ensemble(ensemble, generator, weights, options.start == "prior")
-        residuals, priors = Residuals(padded(response), weights), _hyperpriors(options, variance)
-        return Sampler(generator, ensemble, padded(response), residuals, np.array([variance]), probit, priors)
 
-    return start
+def prior_squares(options: BartOptions) -> float:
+    """Those of the prior on sigma, for a sigest of 1."""
+    return float(special.chdtri(options.sigdf, options.sigquant))
 
 
 def tree_prior(cuts: Cuts, options: BartOptions) -> TreePrior:
@@ -118,11 +103,20 @@ def tree_prior(cuts: Cuts, options: BartOptions) -> TreePrior:
     )
 
 
-def _hyperpriors(options: BartOptions, variance: float) -> Hyperpriors:
-    k = options.k
+def hyperpriors(data: BartData, options: BartOptions) -> Hyperpriors:
+    k, num_rows = options.k, len(data.y) if data.weights is None or options.match_r else np.count_nonzero(data.weights)
     return Hyperpriors(
-        sigma_df=options.sigdf,
-        sigma_squares=variance * float(special.chdtri(options.sigdf, options.sigquant)),
+        sigma_df=0.0 if options.fixed_sigma else float(options.sigdf + num_rows),
         k_df=k.df if isinstance(k, Chi) else 0.0,
         k_rate=1 / (2 * k.scale**2) if isinstance(k, Chi) else 0.0,
     )
+
+
+def _residual_spread(data: BartData, X: Array) -> float:
+    """The residual standard error of R's `lm` of the outcome on X, or 0 if there is none."""
+    net, root = data.y - data.offset, np.ones(len(X)) if data.weights is None else np.sqrt(data.weights)
+    span = float(np.ptp(net)) or 1.0
+    scaled = X / np.maximum(np.abs(X).max(axis=0), 1e-300), (net - net.min()) / span - 0.5
+    kept, residuals = independent_columns(np.column_stack([np.ones(len(X)), *scaled]) * root[:, None])
+    degrees = np.count_nonzero(root) - len(kept)
+    return span * float(np.linalg.norm(residuals) / math.sqrt(degrees)) if degrees > 0 else 0.0

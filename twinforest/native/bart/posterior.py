@@ -2,17 +2,21 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
-from twinforest.core.bart.engine import Query, Result
+from twinforest.core.bart.engine import ANY_CLUSTER, Nodes, Query, Result
 from twinforest.core.departures import Departure
 from twinforest.core.typing import Array
+from twinforest.native.bart.chains import joined
 from twinforest.native.bart.cuts import Cuts
-from twinforest.native.bart.evaluation import evaluate_draws
+from twinforest.native.bart.ensemble import rows_of
+from twinforest.native.bart.evaluation import describe_nodes, evaluate_draws
 from twinforest.native.bart.rowsets import ROWS_PER_BLOCK
+from twinforest.native.bart.sampler import KeptTrees
 from twinforest.native.bart.trees import LEAF
 from twinforest.native.parallel import run_tasks
 
@@ -24,16 +28,28 @@ _PREDICTIVE_TOLERANCE = 1e-12
 class SampledPosterior:
     cuts: Cuts
     rules: Array
-    """`rules`, `values` and `ends` are as in `sampler.KeptDraws`, with values in the outcome's units."""
+    """`rules`, `values` and `ends` are as in `sampler.KeptTrees`, with values in the outcome's units."""
     values: Array
     ends: Array
-    centre: float
+    centres: Array
+    """Each chain's fit when its trees are 0. Chains differ only if random intercepts have moved their scales."""
+    spans: Array | None
+    """The size of each chain's working unit. A fit from a format 1 file does not know it."""
     probit: bool
     sigma: Array
     k: Array
     sigest: float
-    stream_state: Array | None
-    departures: tuple[Departure, ...]
+    tau: Array | None = None
+    intercepts: Array | None = None
+    stream_state: Array | None = None
+    departures: tuple[Departure, ...] = ()
+
+    @classmethod
+    def of(cls, cuts: Cuts, chains: list[KeptTrees], scales: Array, **fields: Any) -> Self:
+        """From each chain's trees in working units, and its record of `sampler.SCALES`."""
+        spans = scales["span"].copy()
+        scaled = (trees._replace(values=trees.values * span) for trees, span in zip(chains, spans, strict=True))
+        return cls(cuts=cuts, **joined(scaled)._asdict(), centres=scales["lowest"] + spans / 2, spans=spans, **fields)
 
     def split_counts(self) -> Array:
         columns, num_columns = self.cuts.columns, len(self.cuts.cutless)
@@ -65,29 +81,47 @@ class SampledPosterior:
         # In rounds, so that the blocks' sums do not pile up either.
         for start in range(0, len(query.X), _BLOCKS_PER_ROUND * ROWS_PER_BLOCK):
             rows = slice(start, start + _BLOCKS_PER_ROUND * ROWS_PER_BLOCK)
-            part = replace(query, X=query.X[rows], offset=query.offset[rows], rows=None)
-            total += np.sum(self._read_blocks(part, functools.partial(_weighted_sums, weights[rows])), axis=0)
+            sums = self._read_blocks(query.part(rows), functools.partial(_weighted_sums, weights[rows]))
+            total += np.sum(sums, axis=0)
         draws = total / weights.sum()
         return draws.reshape(self.sigma.shape), _summary(draws[None].copy(), level)[0]
+
+    def nodes(self, X: Array) -> Nodes:
+        if self.spans is None:
+            raise ValueError("This fit was saved by twinforest 0.1.0 without its trees' scale. Fit it again.")
+        rules, is_leaf = self.rules, self.rules == LEAF
+        order, depths, counts = describe_nodes(rules, self.ends, rows_of(self.cuts, X))
+        trees = np.cumsum(depths[order] == 0) - 1
+        chains, draws, trees = np.unravel_index(trees, (*self.sigma.shape, (trees[-1] + 1) // self.sigma.size))
+        values = self.cuts.values[rules]
+        values[is_leaf] = self.values / self.spans[chains[is_leaf]]
+        columns = np.where(is_leaf, LEAF, self.cuts.columns[rules])
+        return Nodes(chains, draws, trees, counts[order], columns[order], values[order])
 
     def _read_blocks(self, query: Query, read: Callable[[Array, slice], Result]) -> list[Result]:
         def read_block(start: int) -> Result:
             rows = slice(start, start + ROWS_PER_BLOCK)
-            X, offset = query.X[rows], query.offset[rows]
+            part = query.part(rows)
             if query.quantity != "effect":
-                return read(self._evaluate(X, offset, query.quantity == "mean"), rows)
-            treated, control = (np.column_stack([X[:, :-1], np.full(len(X), arm)]) for arm in (1.0, 0.0))
-            effects = self._evaluate(treated, offset, True, cancels=not self.probit)
-            effects -= self._evaluate(control, offset, True, cancels=not self.probit)
-            return read(effects, rows)
+                return read(self._evaluate(part), rows)
+            treated, control = (self._evaluate(part.in_arm(arm), cancels=not self.probit) for arm in (1.0, 0.0))
+            return read(np.subtract(treated, control, out=treated), rows)
 
         return run_tasks(read_block, range(0, len(query.X), ROWS_PER_BLOCK), query.num_threads, "Predicting")
 
-    def _evaluate(self, X: Array, offset: Array, as_mean: bool, cancels: bool = False) -> Array:
+    def _evaluate(self, query: Query, cancels: bool = False) -> Array:
         """draws × rows. Where constants cancel they are left out, so that a large one costs no precision."""
-        baseline = np.zeros(len(X)) if cancels else self.centre + offset
-        fits = evaluate_draws(self.rules, self.values, self.ends, self.cuts.rows_above(X), baseline)
-        return special.ndtr(fits, out=fits) if self.probit and as_mean else fits
+        baseline = np.zeros(len(query.X)) if cancels else self.centres[0] + query.offset
+        fits = evaluate_draws(self.rules, self.values, self.ends, self.cuts.rows_above(query.X), baseline)
+        as_chance = self.probit and query.quantity == "mean"
+        if self.tau is not None and not cancels:
+            fits += np.repeat(self.centres - self.centres[0], self.tau.shape[1])[:, None]
+            if query.clusters is not None and query.intercepts is not None:
+                is_known = query.clusters != ANY_CLUSTER
+                fits += query.intercepts.reshape(len(fits), -1)[:, query.clusters] * is_known
+                if as_chance:
+                    fits[:, ~is_known] /= np.hypot(1, self.tau.reshape(-1, 1))
+        return special.ndtr(fits, out=fits) if as_chance else fits
 
 
 def _weighted_sums(weights: Array, block: Array, rows: slice) -> Array:

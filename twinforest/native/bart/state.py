@@ -6,7 +6,7 @@ import numpy as np
 
 from twinforest.core.typing import Array
 from twinforest.native.bart.moves import Moves
-from twinforest.native.bart.rowsets import RowSets
+from twinforest.native.bart.rowsets import RowSets, new_row_sets
 from twinforest.native.bart.trees import TreePrior
 
 SCALARS = np.dtype(
@@ -51,6 +51,9 @@ class Ensemble(NamedTuple):
     """Workspace for one tree."""
     sets: RowSets
     """Workspace, with four sets for each node: a tree's and its proposal's, and the same for the tree before."""
+
+    def with_rows(self, rows: Rows) -> "Ensemble":
+        return self._replace(rows=rows, sets=new_row_sets(len(self.sets.words), rows.size))
 
 
 class Residuals(NamedTuple):

@@ -5,19 +5,14 @@ import numpy as np
 from twinforest.core.departures import Departure
 from twinforest.core.results import Average
 from twinforest.core.typing import Array
-from twinforest.core.weighting import Weighted, variance_of_mean
+from twinforest.core.weighting import Weighted, few_cluster_degrees, variance_of_mean, with_error
 from twinforest.native.inference.least_squares import robust_fit
 from twinforest.native.inference.observations import Observations
 
 
-def few_cluster_degrees(rows: Weighted, match_r: bool) -> int | None:
-    """The degrees of freedom of Student's t, if the departure "few_clusters" applies."""
-    return rows.num_units - 1 if rows.has_few_clusters and not match_r else None
-
-
 def of_scores(rows: Weighted, scores: Array, match_r: bool) -> Average:
     estimate = np.average(scores, weights=rows.weights)
-    return _with_error(estimate, rows, scores - estimate, match_r)
+    return with_error(estimate, rows, scores - estimate, match_r)
 
 
 def on_one_arm(rows: Observations, target_sample: str, match_r: bool) -> Average:
@@ -37,7 +32,7 @@ def on_one_arm(rows: Observations, target_sample: str, match_r: bool) -> Average
     if match_r or rows.clusters is None:
         return Average(estimate, float(np.sqrt(plug_in_variance + variance_of_mean(rows, corrections))))
     influence = balance * (centred + target * (rows.effects - plug_in))
-    return _with_error(estimate, rows, influence, match_r, (Departure.CLUSTERED_TARGET,))
+    return with_error(estimate, rows, influence, match_r, (Departure.CLUSTERED_TARGET,))
 
 
 def on_overlap(rows: Observations, match_r: bool) -> Average:
@@ -95,14 +90,3 @@ def _plug_in(rows: Observations, target: Array) -> tuple[float, float]:
     shares = rows.weights[target] / rows.weights[target].sum()
     mean = shares @ rows.effects[target]
     return mean, np.sum((shares * (rows.effects[target] - mean)) ** 2)
-
-
-def _with_error(
-    estimate: float, rows: Weighted, deviations: Array, match_r: bool, departures: tuple[Departure, ...] = ()
-) -> Average:
-    """`deviations` are the rows' influences on the estimate, whose weighted mean is 0."""
-    degrees = few_cluster_degrees(rows, match_r)
-    std_error = float(np.sqrt(variance_of_mean(rows, deviations, jackknife=degrees is not None)))
-    return Average(
-        estimate, std_error, departures if degrees is None else (*departures, Departure.FEW_CLUSTERS), degrees
-    )

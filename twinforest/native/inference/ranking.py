@@ -5,8 +5,7 @@ import numpy as np
 from twinforest.core.progress import Progress
 from twinforest.core.ranking import RankedEffects, RankingRequest
 from twinforest.core.typing import Array
-from twinforest.core.weighting import Weighted
-from twinforest.native.inference.averages import few_cluster_degrees
+from twinforest.core.weighting import Weighted, few_cluster_degrees
 from twinforest.native.random.r_random import RRandom
 
 

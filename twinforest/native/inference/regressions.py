@@ -6,8 +6,7 @@ from scipy import special
 from twinforest.core.departures import Departure
 from twinforest.core.results import Coefficients
 from twinforest.core.typing import Array
-from twinforest.core.weighting import Weighted
-from twinforest.native.inference.averages import few_cluster_degrees
+from twinforest.core.weighting import Weighted, few_cluster_degrees
 from twinforest.native.inference.least_squares import independent_columns, robust_fit
 
 

@@ -15,12 +15,14 @@ import twinforest
 from twinforest.core.export import replacing
 from twinforest.core.messages import quoted
 from twinforest.core.typing import Array
+from twinforest.storage.models.bart import BART_FITS
 from twinforest.storage.models.fits import FITS
 from twinforest.storage.models.format1 import Migration
 from twinforest.storage.models.schema import ANY, Context, require
 from twinforest.storage.models.values import Encoder, decode
 
 FORMAT_VERSION = 2
+_FITS = FITS | BART_FITS
 _KIND = "twinforest model"
 _CONTENTS = "model.json"
 # What the archive, the JSON, an array's header or a part of the wrong type can raise.
@@ -107,7 +109,7 @@ def _document(value: Any, encode: Callable[[Any], Any]) -> dict[str, Any] | None
         "estimator": value._stored_as,
         "engine": engine.name,
         "settings": {name: engine.settings.get(name, ANY).write(settings[name], context) for name in settings},
-        "fit": FITS[value._stored_as].write(value._fit, context) if hasattr(value, "_fit") else None,
+        "fit": _FITS[value._stored_as].write(value._fit, context) if hasattr(value, "_fit") else None,
     }
 
 
@@ -116,9 +118,11 @@ def _estimator(document: dict[str, Any], convert: Callable[[Any], Any], find_cla
     engine, differing = kind._engine_format(), settings.keys() ^ set(kind._get_param_names())
     require(not differing, f"its settings lack or should not have {quoted(sorted(differing))}")
     context = Context(convert, engine.parts)
-    estimator = kind(**{name: engine.settings.get(name, ANY).read(settings[name], context) for name in settings})
+    estimator = kind._with_settings(
+        **{name: engine.settings.get(name, ANY).read(settings[name], context) for name in settings}
+    )
     return (
-        estimator if document["fit"] is None else estimator._keep(FITS[kind._stored_as].read(document["fit"], context))
+        estimator if document["fit"] is None else estimator._keep(_FITS[kind._stored_as].read(document["fit"], context))
     )
 
 

@@ -1,4 +1,4 @@
-"""How a model file holds each estimator's fit, apart from what its engine computed."""
+"""How a model file holds the fit of each estimator but BART, apart from what its engine computed."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -8,10 +8,6 @@ import numpy as np
 import pandas as pd
 
 from twinforest.core import fits
-from twinforest.core.bart.cross_fitting import CrossFitting
-from twinforest.core.bart.data import ModelMatrix
-from twinforest.core.bart.options import BartOptions, Chi, MoveChances
-from twinforest.core.bart.options import check_options as check_bart_options
 from twinforest.core.covariates import Column, Schema
 from twinforest.core.data import Sample
 from twinforest.core.departures import Departure
@@ -29,7 +25,6 @@ from twinforest.storage.models.schema import (
     REAL,
     TEXT,
     WHOLE,
-    Apart,
     ArrayOf,
     ByEngine,
     Context,
@@ -59,7 +54,6 @@ def per_row(*dimensions: int | str | None) -> ArrayOf:
 
 
 DEPARTURES = Each(Value(Departure))
-DRAWS = ArrayOf(np.float64, "chains", "draws", finite=True)
 
 
 def _check_sample(sample: Sample, context: Context) -> None:
@@ -76,17 +70,18 @@ def _check_column(column: Column, context: Context) -> None:
 
 
 _COLUMN = Record(Column, _check_column, name=TEXT, levels=Maybe(Each(ANY)), indicated=Each(ANY), dates=FLAG)
+SAMPLE = Record(
+    Sample,
+    _check_sample,
+    X=ArrayOf(np.float64, "rows", "columns"),
+    schema=Record(Schema, columns=Each(_COLUMN), named=FLAG),
+    index=Value(pd.Index),
+    weights=Maybe(per_row()),
+    clusters=Maybe(ArrayOf(np.int64, "rows")),
+    has_user_index=FLAG,
+)
 _FIT: dict[str, Any] = {
-    "sample": Record(
-        Sample,
-        _check_sample,
-        X=ArrayOf(np.float64, "rows", "columns"),
-        schema=Record(Schema, columns=Each(_COLUMN), named=FLAG),
-        index=Value(pd.Index),
-        weights=Maybe(per_row()),
-        clusters=Maybe(ArrayOf(np.int64, "rows")),
-        has_user_index=FLAG,
-    ),
+    "sample": SAMPLE,
     "seed": Maybe(Value(int, RStream)),
     "departures": DEPARTURES,
     "match_r": FLAG,
@@ -295,82 +290,13 @@ def _forest_fit(task: str) -> Record:
     )
 
 
-# BART.
-
-
-def _check_matrix(matrix: ModelMatrix, context: Context) -> None:
-    require(len(matrix.offset) in (1, len(matrix.X)), "the offset does not fit the rows")
-    require((len(matrix.names), matrix.kept.sum()) == (len(matrix.kept), matrix.X.shape[1]), "the columns do not fit")
-
-
-def _check_bart_fit(fit: fits.BartFit, context: Context) -> None:
-    added = 1 + (fit.w_hat is not None) if isinstance(fit, fits.CausalBartFit) else 0
-    require(len(fit.matrix.kept) == fit.sample.X.shape[1] + added, "the sampler's columns do not fit X")
-    if (model := getattr(fit, "propensity_model", None)) is not None:
-        require(model.sample.X.shape[1] == fit.sample.X.shape[1], "the propensity's columns do not fit X")
-
-
-def _check_short_options(options: BartOptions, context: Context) -> None:
-    given = {**vars(options), "n_cuts": 1, "proposal_probs": options.proposal_probs._asdict()}
-    check_bart_options(given, [""], np.ones(1, bool), 2.0, frozenset())
-
-
-_BART: dict[str, Any] = {
-    "check": _check_bart_fit,
-    "event": ANY,
-    "matrix": Record(
-        ModelMatrix,
-        _check_matrix,
-        X=per_row("sampler columns"),
-        offset=_GRID,
-        names=Each(TEXT, list),
-        kept=ArrayOf(bool, None),
-    ),
-    "posterior": ByEngine("bart"),
-}
-_SHORT_OPTIONS = Record(
-    BartOptions,
-    _check_short_options,
-    n_trees=WHOLE,
-    n_burn=WHOLE,
-    n_samples=WHOLE,
-    n_chains=WHOLE,
-    n_thin=WHOLE,
-    use_quantiles=Maybe(FLAG),
-    k=Value(int, float, Chi),
-    power=REAL,
-    base=REAL,
-    sigdf=REAL,
-    sigquant=REAL,
-    proposal_probs=Record(MoveChances, birth_death=REAL, swap=REAL, change=REAL, birth=REAL),
-    exact_change=FLAG,
-    start=TEXT,
-    match_r=FLAG,
-    # Each short fit sets these for itself, or has no use for them.
-    n_cuts=Derived(lambda _: np.empty(0, np.int64)),
-    seed=Derived(lambda _: 0),
-    sigest=Derived(lambda _: None),
-    split_probs=Derived(lambda _: None),
-    at_defaults=Derived(lambda _: frozenset()),
-)
-_CROSS_FITTING = Record(CrossFitting, y=_VECTOR, options=_SHORT_OPTIONS, seed=WHOLE, held_out=Derived(lambda _: None))
-_BART_FIT = fit_record(fits.BartFit, **_BART)
-
 _SLOPE = Record(Average, estimate=REAL, std_error=REAL, departures=DEPARTURES, degrees_of_freedom=Maybe(WHOLE))
 FITS: dict[str, Field] = {
     **{f"{task}_forest": _forest_fit(task) for task in _TASKS},
-    "bart": _BART_FIT,
-    "causal_bart": fit_record(
-        fits.CausalBartFit,
-        **_BART,
-        w_hat=_MEANS,
-        propensity_model=Maybe(Apart(_BART_FIT)),
-        cross_fitting=Maybe(_CROSS_FITTING),
-    ),
     "double_sample_forest": ByEngine("wager_athey"),
     "propensity_forest": ByEngine("wager_athey"),
     "causal_knn": fit_record(fits.NeighboursFit, neighbours=ByEngine("neighbours")),
     "partially_linear": fit_record(fits.SlopeFit, w=_VECTOR, y_hat=_VECTOR, w_hat=_VECTOR, slope=_SLOPE),
     "r_function": fit_record(fits.FunctionFit, y=_VECTOR, w=_VECTOR, last_call=Derived(lambda _: {})),
 }
-"""By the name under which each estimator is stored."""
+"""By the name under which each estimator is stored. `bart.py` has the rest."""

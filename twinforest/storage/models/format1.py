@@ -11,7 +11,7 @@ import numpy as np
 from twinforest.core.bart.options import Chi
 from twinforest.core.typing import Array
 from twinforest.native.forest.ranks import RankedCovariates
-from twinforest.storage.models.schema import require
+from twinforest.storage.models.schema import ArrayOf, require
 from twinforest.storage.models.values import stream_from
 
 Fields = dict[str, Any]
@@ -43,6 +43,13 @@ _ESTIMATORS = {
 _TODAYS_SEEDS: Fields = {"legacy_seed_threads": None}
 _ADDED_SETTINGS: dict[str, Fields] = {
     **dict.fromkeys(_FORESTS, _TODAYS_SEEDS),
+    "CausalBart": {
+        "p_score_as_covariate": True,
+        "use_ranef": True,
+        "common_sup_rule": "none",
+        "common_sup_cut": None,
+        "convention": "plain",
+    },
     "DoubleSampleForest": {"match_r": False},
     "PropensityForest": {"match_r": False},
     "CausalKNN": {"match_r": False, "num_threads": None},
@@ -103,7 +110,8 @@ class Migration:
         # Format 1 did not keep the outcome of the next three, so they have only their own method's average.
         if kind == "CausalBart":
             propensity = old["_propensity_model"] and self._documents[id(old["_propensity_model"])]["fit"]
-            return {**_bart(old), "w_hat": old["w_hat_"], "propensity_model": propensity, "cross_fitting": None}
+            causal = {"w_hat": old["w_hat_"], "propensity_model": propensity and {"bart": propensity}}
+            return {**_bart(old), **causal, "cross_fitting": None, "has_raw_weights": False}
         if kind in ("DoubleSampleForest", "PropensityForest"):
             forest = {
                 **_only(model, "sample_size calibration"),
@@ -215,4 +223,13 @@ def _bart(old: Fields) -> Fields:
         _drop_copy(state, np.empty(_STATE_LENGTH))
     elif state is not None:
         stream_from(state)
-    return {"matrix": old["_design"], "posterior": _without(model, "stream_state"), "event": old["event_"]}
+    posterior, design = model | {"stream_state": None, "tau": None, "intercepts": None}, old["_design"]
+    if "centre" in model:
+        posterior |= {"centres": np.full(len(model["sigma"]), posterior.pop("centre"), np.float64), "spans": None}
+    kept = ArrayOf(bool, len(design["names"])).checked(design["kept"], {})
+    layout = {"names": design["names"], "sources": np.flatnonzero(kept).astype(np.int64)}
+    layout |= {"fills": np.full(kept.sum(), np.nan), "marks_gaps": np.zeros(kept.sum(), bool)}
+    matrix = {**_without(design, "names kept"), "layout": layout, "used": None}
+    if (weights := old["_sample"]["weights"]) is not None and "zero_weights" in old["departures_"]:
+        matrix["used"] = weights > 0
+    return {"matrix": matrix, "posterior": posterior, "event": old["event_"], "formula": None, "cluster_labels": None}

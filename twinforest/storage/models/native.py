@@ -5,8 +5,6 @@ from typing import Any
 import numpy as np
 
 from twinforest.core.forest import tasks
-from twinforest.native.bart.cuts import Cuts
-from twinforest.native.bart.posterior import SampledPosterior
 from twinforest.native.forest.engine import NativeForest
 from twinforest.native.forest.grown import GrownForest
 from twinforest.native.forest.membership import Members
@@ -26,7 +24,6 @@ from twinforest.native.forest.wager_athey.fitted import WagerAtheyFit, WagerAthe
 from twinforest.native.neighbours import Arm, Neighbours
 from twinforest.storage.models.fits import (
     DEPARTURES,
-    DRAWS,
     FOREST_OPTIONS,
     FOREST_SPEC,
     NUISANCES,
@@ -36,8 +33,8 @@ from twinforest.storage.models.fits import (
     num_outputs,
     per_row,
 )
+from twinforest.storage.models.native_bart import LIVE_CHAINS, POSTERIOR
 from twinforest.storage.models.schema import (
-    FLAG,
     REAL,
     WHOLE,
     ArrayOf,
@@ -51,7 +48,7 @@ from twinforest.storage.models.schema import (
     earlier,
     require,
 )
-from twinforest.storage.models.trees import check_grown_forest, check_posterior, check_trees
+from twinforest.storage.models.trees import check_grown_forest, check_trees
 
 _VECTOR, _MATRIX, _FLOATS, _STARTS = (
     ArrayOf(np.float64, "rows"),
@@ -165,21 +162,6 @@ _WAGER_ATHEY = Record(
     seed=earlier("seed"),
     calibration=Maybe(Record(Calibration, top=REAL, noise=REAL, prior=_FLOATS)),
 )
-_POSTERIOR = Record(
-    SampledPosterior,
-    check_posterior,
-    cuts=Record(Cuts, values=_FLOATS, starts=_STARTS),
-    rules=ArrayOf(np.int32, None),
-    values=ArrayOf(np.float64, None, finite=True),
-    ends=ArrayOf(np.int64, None, 2),
-    centre=REAL,
-    probit=FLAG,
-    sigma=DRAWS,
-    k=DRAWS,
-    sigest=REAL,
-    departures=DEPARTURES,
-    stream_state=Derived(lambda _: None),
-)
 _ARM = Record(
     Arm, X=ArrayOf(np.float64, None, "columns", finite=True), y=ArrayOf(np.float64, None, finite=True), k=WHOLE
 )
@@ -188,7 +170,8 @@ NATIVE = EngineFormat(
     "native",
     parts={
         "forest": Record(NativeForest, _check_native_forest, spec=FOREST_SPEC, trained=_TRAINED),
-        "bart": _POSTERIOR,
+        "bart": POSTERIOR,
+        "bart_sampler": LIVE_CHAINS,
         "wager_athey": fit_record(
             WagerAtheyFit, seed=WHOLE, y=Maybe(per_row()), w=per_row(), forest=_WAGER_ATHEY, cache=_NO_CACHE
         ),

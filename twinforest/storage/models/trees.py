@@ -2,9 +2,6 @@
 
 import numpy as np
 
-from twinforest.core.typing import Array
-from twinforest.native.bart.posterior import SampledPosterior
-from twinforest.native.bart.trees import LEAF, MOST_NODES
 from twinforest.native.forest.grown import GrownForest
 from twinforest.native.forest.tree import LEFT, TEST, THRESHOLD
 from twinforest.native.forest.trees import Trees
@@ -52,29 +49,3 @@ def check_grown_forest(forest: GrownForest, context: Context) -> None:
         )
         require_starts(members.starts, len(members.rows), "the leaves' rows")
         require_within(members.rows, 0, num_rows - 1, "the leaves' rows")
-
-
-def check_posterior(posterior: SampledPosterior, context: Context) -> None:
-    cuts, rules = posterior.cuts, posterior.rules
-    require_starts(cuts.starts, len(cuts.values), "the cuts")
-    require(
-        len(cuts.starts) == context.sizes["sampler columns"] + 1 and np.diff(cuts.starts).all(), "the cuts do not fit"
-    )
-    require_within(rules, LEAF, len(cuts.values) - 1, "the trees' rules")
-    require(len(posterior.ends) == posterior.sigma.size, "the trees do not fit the draws of sigma")
-    node_starts, leaf_starts = np.pad(posterior.ends, ((1, 0), (0, 0))).T
-    require_starts(node_starts, len(rules), "the trees")
-    require_starts(leaf_starts, len(posterior.values), "the leaf values")
-
-    # In post-order a leaf opens a subtree and a split joins two. No split may reach back into the draw before.
-    num_leaves = np.r_[0, np.cumsum(rules == LEAF)]
-    open_subtrees: Array = 2 * num_leaves - np.arange(len(num_leaves))
-    fewest_later = np.minimum.accumulate(open_subtrees[::-1])[::-1]
-    trees_per_draw = np.diff(open_subtrees[node_starts])
-    require(
-        np.array_equal(num_leaves[node_starts], leaf_starts)
-        and trees_per_draw.min() == trees_per_draw.max() > 0
-        and (fewest_later[node_starts[:-1] + 1] > open_subtrees[node_starts[:-1]]).all()
-        and (open_subtrees - fewest_later).max() <= MOST_NODES // 2,
-        "the rules do not form trees",
-    )

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from twinforest.core.departures import Departure
-from twinforest.core.fits import BartFit, Fit, ForestFit
+from twinforest.core.fits import BartFit, Fit, ForestFit, SamplerFit
 from twinforest.core.ranking import RankAverage
 from twinforest.core.results import Estimates
 from twinforest.core.tables import as_frame, is_polars
@@ -134,7 +134,7 @@ def _snapshot(value: Any, earlier: Snapshot | None, depth: int) -> Snapshot | No
     other = Snapshot("other", description=f"of the type {type(value).__name__}")
     if callable(value) or type(value).__name__ in ("module", "RRandom"):
         return None
-    if depth > _DEEPEST:
+    if depth > _DEEPEST or isinstance(getattr(value, "_fit", None), SamplerFit):
         return other
     if hasattr(value, "get_params") and hasattr(value, "fit"):
         return _estimator_snapshot(value, parts_of, other)
@@ -227,6 +227,10 @@ def _forest_inputs(forest: Any, fit: ForestFit) -> dict[str, Any]:
 
 
 def _bart_results(bart: Any, fit: BartFit) -> dict[str, Any]:
-    found = {"split_counts": bart.split_counts().mean(axis=(0, 1))}
-    found["fitted"] = fit.posterior.means(fit.training_query("latent", slice(None), 1))
+    """In the sampler's own columns, and without any intercepts in the fit, as R has them."""
+    posterior = fit.posterior
+    found = {"split_counts": posterior.split_counts().mean(axis=(0, 1))}
+    found["fitted"] = posterior.means(replace(fit.training_query("latent", fit.used, 1), clusters=None))
+    if posterior.tau is not None and posterior.intercepts is not None:
+        found |= {"ranef": posterior.intercepts.mean(axis=(0, 1)), "tau": posterior.tau.mean()}
     return found | ({"sigma": bart.sigma_.mean()} if fit.event is None else {})

@@ -118,7 +118,6 @@ def test_levels_are_matched_by_label():
 @pytest.mark.parametrize(
     ("settings", "arguments", "message"),
     [
-        ({}, {"X": D.frame.assign(x2=changed(D.X[:, 1], [3, 4], np.nan))}, r"missing .* in 2 rows, in 'x2'"),
         ({}, {"X": D.frame.assign(x3=changed(D.X[:, 1], 3, np.inf))}, r"infinite values in 1 row, in 'x3'"),
         ({}, {"y": changed(D.y, 1, np.nan)}, "y is missing"),
         ({}, {"y": np.ones(400)}, "y is constant"),
