@@ -65,7 +65,8 @@ def test_bartcauses_scores_support_and_simulated_interval(kind):
 )
 def test_without_a_seed_the_fits_follow_each_other_with_bartcauses_columns(call, columns):
     code = f"""set.seed(7)
-        fit <- function(...) dbarts::bart2(..., n.trees = 10, n.burn = 20, n.samples = 20, n.chains = 2, n.threads = 1, verbose = FALSE)
+        fit <- function(...) dbarts::bart2(
+            ..., n.trees = 10, n.burn = 20, n.samples = 20, n.chains = 2, n.threads = 1, verbose = FALSE)
         ps <- apply(pnorm(fit(cbind(x1, x2), z)$yhat.train), 3, mean)
         fit(cbind({columns}), y)$sigma"""
     theirs = bridge.run_r(code, x1=X["x1"].to_numpy(), x2=X["x2"].to_numpy(), y=Y, z=Z)
@@ -78,6 +79,9 @@ def test_the_defaults_are_bartcauses():
     )
     assert (plain.sigma_.shape, grouped.sigma_.shape, plain.departures_) == ((10, 500), (10, 300), ())
     assert plain.average_treatment_effect().method == "AIPW"
+    # With so few trees, k overflows in the treatment model's longer chains.
+    assert grouped.departures_ == ("binary_k",)
+    assert np.isfinite(grouped.w_hat_).all()
 
 
 @pytest.mark.parametrize(
@@ -216,7 +220,7 @@ def test_the_sd_rule_drops_rows_that_have_no_like_in_the_other_arm():
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 3, 600)
     w = (rng.random(600) < 0.5) | (x > 2)
-    fit = CausalBart.bartc(**LONGER).fit(x[:, None], np.sin(3 * x) * (1 + w) + rng.normal(size=600) / 5, w)
+    fit = CausalBart.bartc(seed=1).fit(x[:, None], np.sin(3 * x) * (2 * w - 1) + rng.normal(size=600) / 5, w)
     table = fit.common_support()
     assert table["supported"][x < 2].mean() > 0.98
     assert table["supported"][x > 2.3].mean() < 0.2

@@ -78,7 +78,8 @@ def test_cells_are_labelled_rightly_where_xbart_mixes_them_up():
     ]
     means = table.groupby(["n_trees", "k"])["loss"].mean()
     assert means[30, 2] < means[1, 2] < means[30, 200] == pytest.approx(y.std(), rel=0.1)
-    code = """colMeans(dbarts::xbart(X, y, n.trees = c(30, 1), k = c(200, 2), n.reps = 2, n.threads = 1, seed = 1))["1", "200"]"""
+    code = """colMeans(dbarts::xbart(X, y, n.trees = c(30, 1), k = c(200, 2), n.reps = 2,
+        n.threads = 1, seed = 1))["1", "200"]"""
     assert bridge.run_r(code, X=D.X, y=y) < y.std() / 2
 
 

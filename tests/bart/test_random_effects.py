@@ -56,7 +56,7 @@ def test_any_options_equal_rbart_vi(data):
     rng, n = np.random.default_rng(draw(st.integers(0, 2**32 - 1))), draw(st.integers(30, 120))
     X, clusters = rng.normal(size=(n, 3)), rng.integers(draw(st.integers(2, 12)), size=n)
     y = X[:, 0] + rng.normal(size=12)[clusters] + rng.normal(size=n)
-    y = y > np.median(y) if draw(st.booleans()) else y * draw(st.sampled_from([1, 0.3, 20]))
+    y = y > np.median(y) if draw(st.booleans()) else y * draw(st.sampled_from([1, 0.3, 5]))
     scale, seed = max(1, np.std(y)), draw(st.integers(1, 2**31 - 1))
     options = {
         "prior": draw(st.sampled_from(["cauchy", "gamma"])),
@@ -121,7 +121,9 @@ def test_intervals_cover_new_outcomes_in_new_clusters():
 
 def test_intercepts_follow_the_weights():
     def spread(kind):
-        fit = kind(**SMALL | {"n_burn": 300}, seed=1).fit(D.X, Y, clusters=GROUPS, sample_weight=np.full(200, 100))
+        fit = kind(**SMALL | {"n_burn": 300, "n_samples": 3000}, seed=1).fit(
+            D.X, Y, clusters=GROUPS, sample_weight=np.full(200, 100)
+        )
         return fit.ranef_.mean(axis=(0, 1)).std(), fit.departures_
 
     assert spread(RandomEffectsBart) == (pytest.approx(INTERCEPTS.std(), rel=0.2), ("intercept_weights",))

@@ -1,7 +1,7 @@
 # dbarts' hand-stepped sampler, and its cross-validation.
 
-# dbarts reads its priors from the expression, so they go into a call as values.
-k_prior <- function(k, chi) if (is.null(chi)) k else call("chi", chi[1], chi[2])
+# Text is the one form of a hyperprior that all of dbarts' functions take.
+k_prior <- function(k, chi) if (is.null(chi)) k else sprintf("chi(%.17g, %.17g)", chi[1], chi[2])
 
 sampler_control <- function(s, ...) {
   named <- list(
@@ -117,11 +117,12 @@ sampler_nodes <- function(model) {
 # One value for each cell and replication, in the order in which they ran. The grid's k must fall.
 cross_validate <- function(X, y, weights, grid, chi, plan, stream, s) {
   X <- with_names(X)
-  if (!is.null(stream)) use_stream(stream)
+  # On several threads xbart fails if R has no stream yet.
+  if (is.null(stream)) set.seed(s$seed) else use_stream(stream)
   given <- Filter(Negate(is.null), c(plan, list(
     n.trees = grid$n_trees, k = k_prior(grid$k, chi), power = grid$power, base = grid$base,
     weights = if (!is.null(weights)) quote(weights), n.samples = s$n_samples, sigma = s$sigest, seed = s$seed,
-    resid.prior = call("chisq", s$sigdf, s$sigquant), control = sampler_control(s[c("n_cuts", "use_quantiles")])
+    resid.prior = if (!all(y %in% 0:1)) call("chisq", s$sigdf, s$sigquant), control = sampler_control(s[c("n_cuts", "use_quantiles")])
   )))
   losses <- eval(as.call(c(quote(dbarts::xbart), quote(X), quote(y), given)))
   list(losses = c(losses), stream = if (!is.null(stream)) stream_state())

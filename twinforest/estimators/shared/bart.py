@@ -36,6 +36,10 @@ _MONITORED_ROWS = 256
 _BYTES_PER_KEPT_TREE = 80
 
 
+class SamplerFailed(ValueError):
+    """The draws are not finite."""
+
+
 def classic(cls: Any, **changes: Any) -> Any:
     """Make an estimator with the defaults and the start of `dbarts::bart`, and not those of `bart2`.
 
@@ -241,7 +245,7 @@ class BaseBart(Estimator[SomeBartFit]):
         )
         posterior = self._engine().sample(data, options, self._threads)
         if not (np.isfinite(posterior.sigma).all() and np.isfinite(posterior.k).all()):
-            raise ValueError("The sampler gave NaN. Remove rows of weight 0, and check sigest and the prior on k.")
+            raise SamplerFailed("The sampler gave NaN. Remove rows of weight 0, and check sigest and the prior on k.")
         if isinstance(seed, RStream) and posterior.stream_state is not None:
             seed.set_state(posterior.stream_state)
         fit = BartFit(

@@ -14,10 +14,11 @@ from twinforest.core.bart.given import Given
 from twinforest.core.bart.logistic import LogisticModel
 from twinforest.core.bart.options import Chi
 from twinforest.core.bart.setup import Columns, Problem
+from twinforest.core.departures import Departure
 from twinforest.core.fits import PROPENSITY, TREATMENT, BartFit
 from twinforest.core.streams import RStream
 from twinforest.core.typing import Array
-from twinforest.estimators.shared.bart import BaseBart
+from twinforest.estimators.shared.bart import BaseBart, SamplerFailed
 from twinforest.native.random.r_random import RRandom
 
 CONVENTIONS = ("plain", "bartc", "bartc on one thread")
@@ -62,7 +63,14 @@ class Fitter:
             problem = replace(problem, weights=sample.weights, clusters=self.intercepts)
         elif self.intercepts is not None:
             problem = replace(problem, used=independent_rows(w, self.intercepts, counted, own_seed(self.seed)))
-        fit = self.sample(problem, **changes)[0]
+        try:
+            fit = self.sample(problem, **changes)[0]
+        except SamplerFailed:
+            if self.model._follows_r() or self.model._settings()["k"] is not None:
+                raise
+            # k has run away until it overflowed.
+            fit = self.sample(problem, **changes | {"k": 2.0})[0]
+            fit = replace(fit, departures=tuple(sorted({*fit.departures, Departure.BINARY_K})))
         self.model._warn_if_not_mixed(fit)
         return fit
 

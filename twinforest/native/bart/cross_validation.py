@@ -75,7 +75,8 @@ def _loss(loss: Loss, test: BartData, draws: Array, match_r: bool) -> float:
     if loss == "log":
         # The chance of what happened is taken directly, since 1 - p would round to 0 for a confident fit.
         return -float(np.average(np.log(special.ndtr((2 * test.y - 1) * draws).mean(axis=0)), weights=test.weights))
-    means = (special.ndtr(draws) if test.probit else draws).mean(axis=0)
+    # xbart's rmse holds a binary outcome against the latent fit.
+    means = (special.ndtr(draws) if test.probit and not (match_r and loss == "rmse") else draws).mean(axis=0)
     if loss == "mcr":
         return float(np.average((means > 0.5) != test.y, weights=test.weights))
     error = np.sqrt(np.average((test.y - means) ** 2, weights=test.weights))
