@@ -1,7 +1,6 @@
 """rbart_vi, xbart, bartCause's fits and a Gibbs loop against dbarts, at their defaults and on one thread."""
 
 import argparse
-import warnings
 
 import numpy as np
 from bart import friedman
@@ -79,7 +78,6 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, nargs="+", default=[500, 5000])
     parser.add_argument("--share", type=float, default=1, help="of the default sweeps, replications or chains")
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore", UserWarning)
     print_machine()
     row("call", "rows", "ours, s", "dbarts, s", "ratio", header=True)
     for name, (ours, code) in CASES.items():

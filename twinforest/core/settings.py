@@ -17,7 +17,7 @@ def _is_real(value: Any) -> bool:
 
 
 def whole_number(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
-    if not (_is_real(value) and least <= value <= most and value == int(value)):
+    if not ((type(value) is int or _is_real(value)) and least <= value <= most and value == int(value)):
         raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
     return int(value)
 

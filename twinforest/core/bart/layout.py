@@ -6,6 +6,7 @@ the highest, and one that marks the gaps. So a split can send the gaps either wa
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,6 +29,10 @@ class Layout:
     def has_gaps(self) -> bool:
         return not np.isnan(self.fills).all()
 
+    @cached_property
+    def _changes_nothing(self) -> bool:
+        return np.array_equal(self.sources, np.arange(len(self.names)))
+
     def expand(self, encoded: Array) -> Array:
         X = encoded.take(self.sources, axis=1)
         gaps = np.isnan(X)
@@ -43,7 +48,7 @@ class Layout:
 
     def by_source(self, counts: Array) -> Array:
         """Sum counts for the sampler's columns, on the last axis, into counts for the encoded ones."""
-        if np.array_equal(self.sources, np.arange(len(self.names))):
+        if self._changes_nothing:
             return counts
         sums = np.zeros((*counts.shape[:-1], len(self.names)), np.int64)
         np.add.at(sums.T, self.sources, counts.T)

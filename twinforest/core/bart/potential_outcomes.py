@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +68,10 @@ class PotentialOutcomes:
         effect, squares, own_noise, other_noise = np.zeros((4, *noise.shape))
         # The sample's average takes an observed outcome as it is, and so only a missing one is uncertain.
         is_drawn = is_missing | (method != "sate")
-        for (rows, own), (_, other) in zip(self.blocks(False), self.blocks(True), strict=True):
+        needs_rows = self.is_binary or method == "sate" or spread_of_effects
+        if not needs_rows:
+            effect = self.posterior.average(replace(self.query, quantity="effect"), 0.95, shares)[0]
+        for (rows, own), (_, other) in zip(self.blocks(False), self.blocks(True), strict=True) if needs_rows else ():
             if self.is_binary:
                 own_noise += (own * (1 - own)) @ (shares * is_drawn)[rows]
                 other_noise += (other * (1 - other)) @ shares[rows]

@@ -104,5 +104,7 @@ def finish(chains: list[Iterator[int]], num_threads: int, progress: Progress) ->
 
 def joined(records: Iterable[KeptTrees]) -> KeptTrees:
     rules, values, ends = zip(*records, strict=True)
+    if len(ends) == 1:
+        return KeptTrees(rules[0], values[0], ends[0])
     lengths = np.concatenate([np.diff(each, axis=0, prepend=0) for each in ends])
     return KeptTrees(np.concatenate(rules), np.concatenate(values), np.cumsum(lengths, axis=0))

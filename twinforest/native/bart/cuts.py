@@ -86,7 +86,8 @@ def _quantile_cuts(distinct: Array, count: int) -> Array:
 
 
 def _is_crowded(distinct: Array, grid: Array) -> bool:
-    fullest = np.diff(np.searchsorted(distinct, grid, side="right"), prepend=0, append=len(distinct)).max()
+    below = distinct.searchsorted(grid, side="right")
+    fullest = max(below[0], len(distinct) - below[-1], (below[1:] - below[:-1]).max(initial=0))
     return fullest - 1 > _CROWDED_SHARE * (len(distinct) - 1)
 
 

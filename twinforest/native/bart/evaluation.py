@@ -4,6 +4,7 @@ import numpy as np
 
 from twinforest.core.typing import Array
 from twinforest.native.bart.rowsets import ROWS_PER_BLOCK, RowSets, add_and_sum, count_shared, divide, new_row_sets
+from twinforest.native.bart.sampler import KeptTrees
 from twinforest.native.bart.state import Rows
 from twinforest.native.bart.trees import LEAF, MOST_NODES
 from twinforest.native.jit.arrays import aligned_zeros
@@ -22,6 +23,43 @@ def evaluate_draws(rules: Array, values: Array, ends: Array, above: Array, basel
     sets = new_row_sets(_STACK + _deepest_possible(ends), ROWS_PER_BLOCK)
     _add_trees(rules, values, ends, above, baseline, sets, fits)
     return fits[:, : len(baseline)]
+
+
+def trees_that_use(trees: KeptTrees, first_rule: int, end_rule: int) -> KeptTrees:
+    """Each draw's trees that have one of these rules."""
+    # Only the memory that is written to is ever touched.
+    chosen = KeptTrees(*map(np.empty_like, trees))
+    first_node, first_leaf = _choose_trees(trees, first_rule, end_rule, chosen)
+    return KeptTrees(chosen.rules[first_node:], chosen.values[first_leaf:], chosen.ends - (first_node, first_leaf))
+
+
+@kernel
+def _choose_trees(trees: KeptTrees, first_rule: int, end_rule: int, chosen: KeptTrees) -> tuple[int, int]:
+    """Fill `chosen` from its end, since a tree's extent is known only from its root. Return where it then begins."""
+    node = kept_node = len(trees.rules)
+    leaf = kept_leaf = len(trees.values)
+    for draw in range(len(trees.ends) - 1, -1, -1):
+        chosen.ends[draw, 0], chosen.ends[draw, 1] = kept_node, kept_leaf
+        start, unread, end_node, end_leaf, is_wanted = (
+            trees.ends[draw - 1, 0] if draw else 0,
+            1,
+            kept_node,
+            kept_leaf,
+            False,
+        )
+        while node > start:
+            node, kept_node = node - 1, kept_node - 1
+            rule = trees.rules[np.uint64(node)]
+            chosen.rules[np.uint64(kept_node)], chosen.values[np.uint64(kept_leaf - 1)] = (
+                rule,
+                trees.values[np.uint64(leaf - 1)],
+            )
+            leaf, kept_leaf = leaf - (rule == LEAF), kept_leaf - (rule == LEAF)
+            unread, is_wanted = unread + 1 - 2 * (rule == LEAF), is_wanted | ((first_rule <= rule) & (rule < end_rule))
+            if not unread:
+                kept_node, kept_leaf = (kept_node, kept_leaf) if is_wanted else (end_node, end_leaf)
+                unread, end_node, end_leaf, is_wanted = 1, kept_node, kept_leaf, False
+    return kept_node, kept_leaf
 
 
 def describe_nodes(rules: Array, ends: Array, rows: Rows) -> tuple[Array, Array, Array]:

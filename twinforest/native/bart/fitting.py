@@ -54,7 +54,7 @@ def sample_posterior(data: BartData, options: BartOptions, num_threads: int) -> 
         departures.add(Departure.INTERCEPT_WEIGHTS)
     return SampledPosterior.of(
         model.cuts,
-        [joined(records) for records in kept],
+        joined(record for records in kept for record in records),
         scales,
         probit=data.probit,
         sigma=traces.sigma,

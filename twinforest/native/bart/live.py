@@ -325,9 +325,10 @@ class LiveChains:
         return cuts, trees
 
     def _posterior(self, cuts: Cuts, trees: list[KeptTrees]) -> SampledPosterior:
+        """It uses up the trees."""
         unknown = np.full((len(trees), len(trees[0].ends)), np.nan)
         return SampledPosterior.of(
-            cuts, trees, self._scales, probit=self.data.probit, sigma=unknown, k=unknown, sigest=self.sigest
+            cuts, joined(trees), self._scales, probit=self.data.probit, sigma=unknown, k=unknown, sigest=self.sigest
         )
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,16 +11,16 @@ from scipy import special
 from twinforest.core.bart.engine import ANY_CLUSTER, Nodes, Query, Result
 from twinforest.core.departures import Departure
 from twinforest.core.typing import Array
-from twinforest.native.bart.chains import joined
 from twinforest.native.bart.cuts import Cuts
 from twinforest.native.bart.ensemble import rows_of
-from twinforest.native.bart.evaluation import describe_nodes, evaluate_draws
+from twinforest.native.bart.evaluation import describe_nodes, evaluate_draws, trees_that_use
 from twinforest.native.bart.rowsets import ROWS_PER_BLOCK
 from twinforest.native.bart.sampler import KeptTrees
 from twinforest.native.bart.trees import LEAF
 from twinforest.native.parallel import run_tasks
 
 _BLOCKS_PER_ROUND = 32
+_ROWS_PER_TILE = 16
 _PREDICTIVE_TOLERANCE = 1e-12
 
 
@@ -45,11 +45,12 @@ class SampledPosterior:
     departures: tuple[Departure, ...] = ()
 
     @classmethod
-    def of(cls, cuts: Cuts, chains: list[KeptTrees], scales: Array, **fields: Any) -> Self:
-        """From each chain's trees in working units, and its record of `sampler.SCALES`."""
-        spans = scales["span"].copy()
-        scaled = (trees._replace(values=trees.values * span) for trees, span in zip(chains, spans, strict=True))
-        return cls(cuts=cuts, **joined(scaled)._asdict(), centres=scales["lowest"] + spans / 2, spans=spans, **fields)
+    def of(cls, cuts: Cuts, trees: KeptTrees, scales: Array, **fields: Any) -> Self:
+        """From all chains' trees in working units, which are scaled in place, and their records of `sampler.SCALES`."""
+        spans, ends = scales["span"].copy(), trees.ends[:, 1].reshape(len(scales), -1)[:, -1]
+        for values, span in zip(np.split(trees.values, ends[:-1]), spans, strict=True):
+            values *= span
+        return cls(cuts=cuts, **trees._asdict(), centres=scales["lowest"] + spans / 2, spans=spans, **fields)
 
     def split_counts(self) -> Array:
         columns, num_columns = self.cuts.columns, len(self.cuts.cutless)
@@ -67,7 +68,7 @@ class SampledPosterior:
         return draws.reshape(*self.sigma.shape, len(query.X))
 
     def means(self, query: Query) -> Array:
-        return np.concatenate([np.empty(0), *self._read_blocks(query, lambda block, _: _by_row(block).mean(axis=1))])
+        return np.concatenate([np.empty(0), *self._read_blocks(query, _means)])
 
     def summaries(self, query: Query, level: float, predictive: bool) -> Array:
         def summarise(block: Array, _: slice) -> Array:
@@ -99,15 +100,23 @@ class SampledPosterior:
         return Nodes(chains, draws, trees, counts[order], columns[order], values[order])
 
     def _read_blocks(self, query: Query, read: Callable[[Array, slice], Result]) -> list[Result]:
+        # Trees that never split on the treatment cancel in a difference of means.
+        model = self._moved_by(query.treatment) if query.quantity == "effect" and not self.probit else self
+
         def read_block(start: int) -> Result:
             rows = slice(start, start + ROWS_PER_BLOCK)
             part = query.part(rows)
             if query.quantity != "effect":
                 return read(self._evaluate(part), rows)
-            treated, control = (self._evaluate(part.in_arm(arm), cancels=not self.probit) for arm in (1.0, 0.0))
+            treated, control = (model._evaluate(part.in_arm(arm), cancels=not self.probit) for arm in (1.0, 0.0))
             return read(np.subtract(treated, control, out=treated), rows)
 
         return run_tasks(read_block, range(0, len(query.X), ROWS_PER_BLOCK), query.num_threads, "Predicting")
+
+    def _moved_by(self, column: int) -> Self:
+        """With only the trees that split on the column."""
+        first, end = self.cuts.starts[column % len(self.cuts.cutless) :][:2]
+        return replace(self, **trees_that_use(KeptTrees(self.rules, self.values, self.ends), first, end)._asdict())
 
     def _evaluate(self, query: Query, cancels: bool = False) -> Array:
         """draws × rows. Where constants cancel they are left out, so that a large one costs no precision."""
@@ -132,6 +141,12 @@ def _weighted_sums(weights: Array, block: Array, rows: slice) -> Array:
 def _by_row(block: Array) -> Array:
     """With each row's draws adjacent, sums run in one order whatever else is in the block."""
     return np.array(block.T, order="C")
+
+
+def _means(block: Array, _: slice) -> Array:
+    """A few rows at a time, since fresh memory for a whole block would take longer than the sums."""
+    firsts = range(0, block.shape[1], _ROWS_PER_TILE)
+    return np.concatenate([_by_row(block[:, first : first + _ROWS_PER_TILE]).mean(axis=1) for first in firsts])
 
 
 def _summary(by_row: Array, level: float) -> Array:

@@ -1,8 +1,8 @@
 """Sets of rows as bits, and the one pass over the rows in which the sampler spends its time.
 
 A node's rows are the intersection of its ancestors' rules, which costs a few operations for 512 rows. So no
-tree stores its rows, and there is no limit on cuts or nodes. A byte of a set indexes a table of eight
-zeros and ones, which turns "add to these rows" and "sum these rows" into multiplications without branches.
+tree stores its rows, and there is no limit on cuts or nodes. A byte of a set masks eight lanes, or
+indexes a table of eight zeros and ones, so that "add to these rows" and "sum these rows" need no branches.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +12,16 @@ import numpy as np
 from twinforest.core.typing import Array
 from twinforest.native.jit.arrays import aligned_zeros
 from twinforest.native.jit.compiler import helper, inlined
-from twinforest.native.jit.lanes import LANES, count_bits, multiply_add, spread, sum_lanes
+from twinforest.native.jit.lanes import (
+    LANES,
+    bits_as_mask,
+    count_bits,
+    has_mask_registers,
+    multiply_add,
+    spread,
+    sum_lanes,
+    where,
+)
 from twinforest.native.jit.memory import load, store
 
 ROWS_PER_BLOCK = 64 * LANES
@@ -83,8 +92,12 @@ def sum_shared(sets: RowSets, first: int, second: int, values: Array) -> float:
 
 
 @inlined
-def _membership(sets: RowSets, which: np.uint64, row: int, part: int) -> Any:
-    return load(sets.indicators, sets.bytes[which, np.uint64((row >> 3) + part)] * LANES)
+def _add_within(sets: RowSets, which: np.uint64, byte: int, amounts: Any, totals: Any) -> Any:
+    """Add in the lanes of those eight rows that the set holds. Both ways give the same bits."""
+    members = sets.bytes[which, np.uint64(byte)]
+    if has_mask_registers():
+        return where(bits_as_mask(members), totals + amounts, totals)
+    return multiply_add(amounts, load(sets.indicators, members * LANES), totals)
 
 
 @inlined
@@ -96,14 +109,15 @@ def add_and_sum(sets: RowSets, values: Array, num_rows: int, num_added: int, num
     for entry in range(num_summed):
         store(sets.sums, entry * LANES, 0.0)
     for row in range(0, num_rows, _ROWS_PER_STEP):
+        byte = row >> 3
         first, second = load(values, row), load(values, row + LANES)
         third, fourth = load(values, row + 2 * LANES), load(values, row + 3 * LANES)
         for entry in range(num_added):
             which, amount = sets.added[entry], spread(sets.amounts[entry])
-            first = multiply_add(amount, _membership(sets, which, row, 0), first)
-            second = multiply_add(amount, _membership(sets, which, row, 1), second)
-            third = multiply_add(amount, _membership(sets, which, row, 2), third)
-            fourth = multiply_add(amount, _membership(sets, which, row, 3), fourth)
+            first = _add_within(sets, which, byte, amount, first)
+            second = _add_within(sets, which, byte + 1, amount, second)
+            third = _add_within(sets, which, byte + 2, amount, third)
+            fourth = _add_within(sets, which, byte + 3, amount, fourth)
         store(values, row, first)
         store(values, row + LANES, second)
         store(values, row + 2 * LANES, third)
@@ -113,7 +127,7 @@ def add_and_sum(sets: RowSets, values: Array, num_rows: int, num_added: int, num
             third, fourth = third * load(weights, row + 2 * LANES), fourth * load(weights, row + 3 * LANES)
         for entry in range(num_summed):
             which = sets.summed[entry]
-            total = multiply_add(second, _membership(sets, which, row, 1), first * _membership(sets, which, row, 0))
-            total = multiply_add(third, _membership(sets, which, row, 2), total)
-            total = multiply_add(fourth, _membership(sets, which, row, 3), total)
+            total = _add_within(sets, which, byte + 1, second, _add_within(sets, which, byte, first, spread(0.0)))
+            total = _add_within(sets, which, byte + 2, third, total)
+            total = _add_within(sets, which, byte + 3, fourth, total)
             store(sets.sums, entry * LANES, load(sets.sums, entry * LANES) + total)

@@ -128,8 +128,8 @@ def _squares_without(tree: Array, squares: float) -> float:
 
 
 @inlined
-def _score(nodes: Array, scalars: Any) -> tuple[float, bool]:
-    """The log marginal likelihood without its sum of squares, and whether a leaf is empty."""
+def _score(nodes: Array, scalars: Any) -> tuple[float, float, bool]:
+    """The marginal likelihood without its sum of squares, as exp(score)·√shrinkage, and whether a leaf is empty."""
     shrinkage, score, has_empty_leaf = 1.0, 0.0, False
     prior_weight = scalars.leaf_precision * scalars.variance
     for node in range(len(nodes)):
@@ -140,9 +140,9 @@ def _score(nodes: Array, scalars: Any) -> tuple[float, bool]:
             # dbarts rejects a leaf whose rows all have weight 0.
             score += leaf.total * leaf.total * inverse if leaf.weight > 0 or not leaf.rows else math.nan
             has_empty_leaf |= leaf.rows == 0
-            if shrinkage < 1e-200:
+            if shrinkage < 1e-100:
                 score, shrinkage = score + scalars.variance * math.log(shrinkage), 1.0
-    return (score / scalars.variance + math.log(shrinkage)) / 2, has_empty_leaf
+    return score / (2 * scalars.variance), shrinkage, has_empty_leaf
 
 
 @inlined
@@ -150,15 +150,17 @@ def _likelihood_ratio(
     ensemble: Ensemble, residuals: Residuals, replaced: Array, changed: Array, old: int, squares: float
 ) -> float:
     scalars = ensemble.scalars[0]
-    old_score, old_is_empty = _score(replaced, scalars)
-    new_score, new_is_empty = _score(changed, scalars)
+    old_score, old_shrinkage, old_is_empty = _score(replaced, scalars)
+    new_score, new_shrinkage, new_is_empty = _score(changed, scalars)
     if old_is_empty or new_is_empty:
         # dbarts' score for an empty leaf is finite, so a very poor fit can lose to it.
         within_reach = squares / scalars.variance > -_EMPTY_LEAF_SCORE
         misfit = _squares_in(ensemble, residuals, replaced, old) / (2 * scalars.variance) if within_reach else 0.0
         old_score = _EMPTY_LEAF_SCORE if old_is_empty else old_score - misfit
         new_score = _EMPTY_LEAF_SCORE if new_is_empty else new_score - misfit
-    return math.exp(new_score - old_score) if not new_score - old_score < -700 else 0.0
+        old_shrinkage, new_shrinkage = 1.0 if old_is_empty else old_shrinkage, 1.0 if new_is_empty else new_shrinkage
+    gain = new_score - old_score
+    return math.exp(gain) * math.sqrt(new_shrinkage / old_shrinkage) if not gain < -700 else 0.0
 
 
 @helper

@@ -109,6 +109,27 @@ def lane_bits(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def bits_as_mask(_: Any, bits: Any) -> Any:
+    """The reverse of `lane_bits`. It is quick only where `has_mask_registers`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        byte = context.cast(builder, arguments[0], bits, types.uint8)
+        return builder.bitcast(byte, ir.VectorType(ir.IntType(1), LANES))
+
+    return LanesType(types.boolean)(bits), generate
+
+
+@intrinsic
+def has_mask_registers(_: Any) -> Any:
+    """Whether the code is compiled for AVX-512. It is a constant, so that the other branch costs nothing."""
+
+    def generate(context: Any, *_: Any) -> Any:
+        return context.get_constant(types.boolean, "+avx512dq" in context.codegen().magic_tuple()[2].split(","))
+
+    return types.boolean(), generate
+
+
+@intrinsic
 def permuted(_: Any, lanes: Any, order: Any) -> Any:
     """Lane i is `lanes[order[i]]`, for lanes of 32 bits."""
 
@@ -125,6 +146,11 @@ def permuted(_: Any, lanes: Any, order: Any) -> Any:
 @intrinsic
 def count_bits(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@intrinsic
+def leading_zeros(_: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, arguments: builder.ctlz(arguments[0], cgutils.false_bit)
 
 
 @intrinsic

@@ -8,9 +8,15 @@ import numpy as np
 from twinforest.core.typing import Array
 from twinforest.native.arithmetic.normal import normal_quantile, polynomial
 from twinforest.native.jit.compiler import helper, inlined
+from twinforest.native.jit.lanes import leading_zeros
 from twinforest.native.random.mt32 import uniform
 
 _LN2 = math.log(2)
+_LN2_MULTIPLES = np.cumsum([0.0] + [_LN2] * 32)
+_CELLS_PER_UNIT, _LAST_CELL = 128.0, 1023.0
+_GRID = np.arange(_LAST_CELL + 1) / _CELLS_PER_UNIT
+_LOWER_TAILS = np.array([*(math.erfc(x / math.sqrt(2)) / 2 for x in _GRID), 0.0])
+_DECAYS = np.append(np.exp(-_GRID), 0.0)
 _LN2_SERIES = np.r_[np.cumsum([_LN2**power / math.factorial(power) for power in range(1, 16)]), 1.0]
 _LOG_4, _LARGEST = 1.3862944, sys.float_info.max
 _QUOTIENT_BY_SHAPE = (2.424e-4, 2.4511e-4, -7.388e-5, 0.00144121, 0.00801191, 0.02083148, 0.04166669, 0.0)
@@ -19,39 +25,54 @@ _QUOTIENT_BY_DEVIATE = (0.1233795, -0.1367177, 0.1423657, -0.1662921, 0.2000062,
 
 @helper
 def normal(generator: Array) -> float:
+    return normal_quantile(_fine_uniform(generator))
+
+
+@inlined
+def _fine_uniform(generator: Array) -> float:
     coarse = int(2.0**27 * uniform(generator))
-    return normal_quantile((coarse + uniform(generator)) * 2.0**-27)
+    return (coarse + uniform(generator)) * 2.0**-27
 
 
-@helper
+@inlined
 def exponential(generator: Array) -> float:
     """Ahrens & Dieter (1972), algorithm SA."""
-    whole_part, fraction = 0.0, 2 * uniform(generator)
-    while fraction <= 1:
-        whole_part += _LN2
-        fraction *= 2
-    fraction -= 1
+    chance = uniform(generator)
+    # This many doublings leave it at 1/2 or below. Counting them from its bits spares a loop of unforeseeable length.
+    doublings = leading_zeros(math.ceil(chance * 2.0**34) - 1) - 30
+    whole_part, fraction = _LN2_MULTIPLES[np.uint64(doublings)], chance * (2 << doublings) - 1
     if fraction <= _LN2:
         return whole_part + fraction
-    least, term = uniform(generator), 0
+    least, term = min(uniform(generator), uniform(generator)), 1
     while fraction > _LN2_SERIES[term]:
         least = min(least, uniform(generator))
         term += 1
     return whole_part + least * _LN2
 
 
-@helper
+@inlined
 def truncated_normal(generator: Array, lowest: float) -> float:
-    """By plain rejection below the mean, and by Robert (1995) above it. A NaN bound ends the loops at once."""
+    """By plain rejection below the mean, and by Robert (1995) above it. A NaN bound ends the loops at once.
+
+    Tables bracket the chance of acceptance, so that few candidates wait for a quantile or an exponential function.
+    """
     if lowest < 0:
+        cell = np.uint64(min(-lowest * _CELLS_PER_UNIT, _LAST_CELL))
         while True:
-            candidate = normal(generator)
-            if candidate >= lowest:
-                return candidate
+            chance = _fine_uniform(generator)
+            if chance >= _LOWER_TAILS[cell + np.uint64(1)]:
+                candidate = normal_quantile(chance)
+                if chance >= _LOWER_TAILS[cell] or candidate >= lowest:
+                    return candidate
     rate = (lowest + math.sqrt(lowest * lowest + 4)) / 2
+    if not rate < math.inf:
+        return lowest
+    mean = 1 / rate
     while True:
-        candidate = lowest + exponential(generator) / rate
-        if not uniform(generator) > math.exp(-((candidate - rate) ** 2) / 2) or math.isinf(rate):
+        candidate = lowest + exponential(generator) * mean
+        decay, chance = (candidate - rate) ** 2 / 2, uniform(generator)
+        cell = np.uint64(min(decay * _CELLS_PER_UNIT, _LAST_CELL))
+        if chance <= _DECAYS[cell + np.uint64(1)] or (chance <= _DECAYS[cell] and chance <= math.exp(-decay)):
             return candidate
 
 
