@@ -45,18 +45,22 @@ def test_every_argument_exists_or_is_listed_as_missing(function):
     ours, missing = ROWS[function]
     path = quoted(ours)[0].split(".")
     owner, offered = getattr(twinforest, path[0]), parameters(functools.reduce(getattr, path, twinforest))
-    arguments = set(bridge.run_r(f"names(formals({function}))"))
+    arguments = set(bridge.run_r(f"names(formals({function}))") or ())
     if inspect.isclass(owner) and (len(path) == 1 or function.startswith("dbarts")):
-        offered |= parameters(owner, owner.fit, owner.predict)
+        offered |= parameters(owner, getattr(owner, "fit", owner), owner.predict)
     if function.startswith("grf") and inspect.isclass(owner) and len(path) == 1:
         of_predict = bridge.run_r(
             "names(formals(getS3method('predict', kind, envir = asNamespace('grf'))))", kind=function[5:]
         )
         arguments |= set(of_predict) - {"estimate.variance", "drop"}
-    assert {name for name in arguments - {"..."} if NAMES.get(name) not in offered} <= set(missing) <= arguments
+    assert {name for name in arguments - {"..."} if not {NAMES.get(name), name} & offered} <= set(missing) <= arguments
 
 
 def test_links_between_pages_lead_somewhere():
     for page in [PROJECT / "README.md", *(PROJECT / "docs").glob("*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_no_function_of_dbarts_is_missing():
+    assert [name for name, (ours, _) in ROWS.items() if name.startswith("dbarts") and ours.startswith("missing")] == []

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from twinforest import bridge, native, plots, rmath, validation
     from twinforest.core.bart.options import Chi
     from twinforest.core.departures import Departure
+    from twinforest.core.machine import guess_num_cores
     from twinforest.core.messages import MixingWarning, NoSplitWarning, NotAvailable, OverlapWarning
     from twinforest.core.results import AverageEffect, Estimates
     from twinforest.estimators.bart import Bart
@@ -77,6 +78,7 @@ _HOMES = {
     "load": "loading",
     "merge_forests": "estimators.shared.merging",
     "find_legacy_seed_threads": "estimators.shared.legacy_seeds",
+    "guess_num_cores": "core.machine",
     "Chi": "core.bart.options",
     "AverageEffect": "core.results",
     "Estimates": "core.results",

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from tests.data import changed, experiment
 from twinforest import CausalBart, RRandom, bridge, plots, rmath, validation
 from twinforest.core.bart.potential_outcomes import interval_of
+from twinforest.core.bart.targeting import targeted_average
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 _STREAM = RRandom(1)
@@ -181,8 +182,6 @@ def test_known_propensities_mend_an_outcome_model_that_sees_no_confounder(method
 
 
 def test_the_controls_are_the_treated_with_the_arms_exchanged():
-    from twinforest.core.bart.targeting import targeted_average
-
     rng, limits = np.random.default_rng(0), np.array([Y.min(), Y.max()])
     means, e = rng.normal(size=(2, 5, 60)), rng.uniform(0.2, 0.8, (5, 60))
     control = targeted_average("tmle", means, e, Y, Z, "control", limits, False)

@@ -76,9 +76,12 @@ def test_one_treated_cluster_is_refused():
 
 
 def test_the_clustered_design_hands_over_its_clusters():
-    data = validation.design("clustered", n=400).generate(1)
-    results = validation.Study(
-        validation.design("clustered", n=400), {"bart": CausalBart(**SMALL)}, replications=2
-    ).run()
-    assert data.clusters is not None
+    class Checked(CausalBart):
+        def fit(self, X, y, w, *, clusters):
+            assert super().fit(X, y, w, clusters=clusters).cluster_effects()["n"].tolist() == [10] * 40
+            return self
+
+    results = validation.Study(validation.design("clustered", n=400), {"bart": Checked(**SMALL)}, replications=2).run(
+        workers=1
+    )
     assert results.fits["status"].tolist() == ["ok", "ok"]

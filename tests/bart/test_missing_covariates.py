@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.bart import naive
 from tests.data import experiment, rmse
-from tests.native import naive_bart
 from twinforest import Bart, BartSampler, CausalBart, RandomEffectsBart, bridge, cross_validate_bart, validation
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -32,9 +32,9 @@ def test_with_a_flat_likelihood_a_tree_follows_its_prior():
     x = np.repeat([0, 1, np.nan], 10)
     columns = np.column_stack([x == 1, x != 0, np.isnan(x)]) * 1
     expected = Counter()
-    for tree, mass in naive_bart.all_trees((range(1),) * 3, 0.8, 0.5):
-        if all(leaf.any() for leaf in naive_bart.leaves(tree, columns)):
-            expected[tuple(naive_bart.split_counts(tree, 3))] += mass
+    for tree, mass in naive.all_trees((range(1),) * 3, 0.8, 0.5):
+        if all(leaf.any() for leaf in naive.leaves(tree, columns)):
+            expected[tuple(naive.split_counts(tree, 3))] += mass
     settings = {"n_trees": 1, "n_cuts": 1, "base": 0.8, "power": 0.5, "n_chains": 1, "n_samples": 60_000, "seed": 1}
     sampler = BartSampler(x[:, None], np.arange(30), resid_prior="fixed", sigma=1e6, keep_trees=True, **settings)
     sampler.run(100)

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from tests.bart import naive
 from tests.data import experiment, rmse
-from tests.native import naive_bart
 from twinforest import Bart, CausalBart, MixingWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::twinforest.MixingWarning")
@@ -25,10 +25,10 @@ def test_a_one_tree_posterior_matches_enumeration_only_with_the_exact_change_mov
     y = np.random.default_rng(0).normal(size=len(GRID)) + GRID[:, 0] / 3
     working, sigma, leaf_variance = (y - y.min()) / np.ptp(y) - 0.5, 1.5 / np.ptp(y), (0.5 / 2) ** 2
     exact = Counter()
-    for tree, prior in naive_bart.all_trees(RANGES, base=0.9, power=1):
-        same_leaf = sum(np.outer(leaf, leaf) * 1.0 for leaf in naive_bart.leaves(tree, GRID))
+    for tree, prior in naive.all_trees(RANGES, base=0.9, power=1):
+        same_leaf = sum(np.outer(leaf, leaf) * 1.0 for leaf in naive.leaves(tree, GRID))
         likelihood = stats.multivariate_normal.pdf(working, cov=sigma**2 * np.eye(len(y)) + leaf_variance * same_leaf)
-        exact[tuple(naive_bart.split_counts(tree, 2))] += prior * likelihood
+        exact[tuple(naive.split_counts(tree, 2))] += prior * likelihood
 
     def distance(exact_change):
         pinned_sigma = {"sigest": 1.5, "sigdf": 1e9, "sigquant": 0.5}
@@ -46,9 +46,9 @@ def test_a_one_tree_posterior_matches_enumeration_only_with_the_exact_change_mov
 def calibration_ranks(rng, binary, k_of_the_fit=None):
     """Where a truth drawn from the prior ranks among 19 posterior draws."""
     num_trees, k, sigma_df, sigma_squares = 3, 4.0, 8, 0.05
-    trees = [naive_bart.draw_tree(rng, RANGES, 0.95, 2) for _ in range(num_trees)]
+    trees = [naive.draw_tree(rng, RANGES, 0.95, 2) for _ in range(num_trees)]
     leaf_spread = (3 if binary else 0.5) / k / np.sqrt(num_trees)
-    fit = sum(leaf * rng.normal(0, leaf_spread) for tree in trees for leaf in naive_bart.leaves(tree, GRID))
+    fit = sum(leaf * rng.normal(0, leaf_spread) for tree in trees for leaf in naive.leaves(tree, GRID))
     sigma = 1 if binary else np.sqrt(sigma_squares / rng.chisquare(sigma_df))
     y = fit + sigma * rng.normal(size=len(GRID))
     if len(set(y > 0)) == 1 if binary else np.abs(y).max() > 0.5:
@@ -63,7 +63,7 @@ def calibration_ranks(rng, binary, k_of_the_fit=None):
             sigdf=sigma_df - 2, sigquant=0.5, sigest=np.sqrt(sigma_squares / stats.chi2.median(sigma_df - 2))
         )
         model.fit(np.r_[GRID, GRID[:2]], np.r_[y, -0.5, 0.5], sample_weight=np.r_[np.ones(len(y)), 1e-12, 1e-12])
-    draws, splits = model.draws(GRID)[0], sum(naive_bart.split_counts(tree, 2) for tree in trees)
+    draws, splits = model.draws(GRID)[0], sum(naive.split_counts(tree, 2) for tree in trees)
     pairs = [
         (draws[:, 0], fit[0]),
         (draws.std(axis=1), fit.std()),

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import twinforest
@@ -24,7 +25,7 @@ FUNCTIONS = [name for name, (ours, _) in ROWS.items() if not ours.startswith("mi
 def our_defaults(function):
     path = quoted(ROWS[function][0])[0].split(".")
     owner = getattr(twinforest, path[0])
-    if inspect.isclass(owner) and (len(path) == 1 or path[1] == "classic"):
+    if hasattr(owner, "fit") and (len(path) == 1 or path[1] == "classic"):
         made = owner.classic() if len(path) == 2 else owner()
         functions, settings = [owner.predict, owner.fit], made.get_params()
     else:
@@ -33,12 +34,17 @@ def our_defaults(function):
     return {given.name: given.default for given in parameters if given.default is not given.empty} | settings
 
 
+def is_given(default):
+    """R's NA leaves the choice to the caller, and a prior such as `cauchy` has no value outside dbarts."""
+    return default is not None and not pd.isna(np.ravel(default)).any()
+
+
 def like_defaults(function):
     """Pairs of our default and R's. None stands for one that depends on the data, which the fits below compare."""
     kind = function[5:] if function.startswith("grf") and function.endswith("forest") else ""
     ours = our_defaults(function)
     for name, theirs in (bridge.run_r(FORMALS, name=function, kind=kind) or {}).items():
-        if name not in WITHOUT_A_LIKE_DEFAULT and ours.get(NAMES.get(name)) is not None:
+        if name not in WITHOUT_A_LIKE_DEFAULT and ours.get(NAMES.get(name)) is not None and is_given(theirs):
             is_text = isinstance(ours[NAMES[name]], str)
             yield name, ours[NAMES[name]], theirs[0].replace(".", "_") if is_text else theirs
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import twinforest
 from twinforest import CausalForest
 
 OPTIONS = ["--outcome", "y", "--treatment", "w", "--seed", 1, "--num-trees", 100]
@@ -86,6 +87,19 @@ def test_r_status_shows_what_is_in_use_and_installs_nothing(run, tmp_path, monke
     monkeypatch.setenv("TWINFOREST_CACHE_DIR", str(tmp_path))
     assert run("r", "status", "--json").json["installed"] is False
     assert list(tmp_path.iterdir()) == []
+
+
+def test_bart_takes_clusters_and_gaps_unless_it_is_to_match_r(run, table, tmp_path):
+    table.assign(school=table.index % 25, name=table.index + 1000).to_csv(file := tmp_path / "schools.csv", index=False)
+    options = [file, *OPTIONS, "--method", "bart", "--num-trees", 10, "--cluster", "school", "--id", "name", "--json"]
+    num_gaps = table["x2"].isna().sum()
+    for flags, dropped, departures in (([], 0, ["missing_covariates"]), (["--match-r"], num_gaps, [])):
+        fitted = run("fit", *options, *flags, "--out", tmp_path / "out")
+        assert (fitted.json["dropped_rows"], fitted.json["departures"][:1]) == (dropped, departures)
+        assert len(twinforest.load(tmp_path / "out" / "model.twinforest").cluster_effects()) == 25
+        scored = run("predict", tmp_path / "out", file, "--drop-missing", "--json")
+        assert scored.json["dropped_rows"] == dropped
+    assert num_gaps > 0
 
 
 def test_fit_and_compare_run_bart(run, table, tmp_path):

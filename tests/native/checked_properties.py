@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import twinforest
+from tests.bart.steps import random_data, random_step
 from tests.native.forest_cases import forest_options, samples
 from tests.storage.kinds import KINDS
 from twinforest import rmath
@@ -145,6 +146,35 @@ def test_bart(sample, is_binary, use_quantiles, power, copies):
     fit.fit(X, y > 0 if is_binary else y, sample_weight=None if weights is None else np.resize(weights, len(y)))
     assert np.isfinite(fit.draws()).all()
     ask_everything(fit, sample.X_new)
+    assert fit.get_trees()["n"].min() > 0
+
+
+@FEW
+@given(st.integers(0, 2**31 - 1), st.booleans(), st.booleans())
+def test_a_stepped_sampler(seed, is_binary, use_quantiles):
+    rng, n = np.random.default_rng(seed), 40
+    settings = {"n_trees": 3, "n_chains": 2, "n_samples": 3, "power": 0.7, "base": 0.8, "keep_trees": bool(seed % 2)}
+    sampler = twinforest.BartSampler(
+        *random_data(rng, n, is_binary), **settings, use_quantiles=use_quantiles, seed=seed
+    )
+    for _ in range(25):
+        calls, n = random_step(rng, sampler, n, is_binary)
+        for name, *arguments in calls:
+            getattr(sampler, name)(*arguments)
+    X, y = random_data(rng, 600, is_binary)
+    sampler.set_data(X * [1, 0, 1], y)
+    sampler.set_predictor(X.round(), force_update=False, update_cut_points=True)
+    assert np.isfinite(sampler.copy().run(2, 2).train).all()
+
+
+@FEW
+@given(st.integers(0, 2**31 - 1), st.booleans(), st.integers(2, 30))
+def test_random_intercepts_effects_and_cross_validation(seed, is_binary, num_clusters):
+    rng, settings = np.random.default_rng(seed), {"n_trees": 3, "n_burn": 6, "n_samples": 6, "seed": seed}
+    (X, y), w = random_data(rng, 70, is_binary), np.arange(70) % 2
+    fit = twinforest.CausalBart(**settings, match_r=True).fit(X, y, w, clusters=rng.permutation(70) % num_clusters)
+    assert np.isfinite(fit.predict()).all()
+    assert len(twinforest.cross_validate_bart(X, y, **settings | {"n_trees": [3, 1, 5]}, n_reps=1)) == 3
 
 
 @FEW

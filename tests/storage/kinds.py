@@ -42,6 +42,8 @@ def fitted(name):
 
 
 def answers(fit, new_rows=X.iloc[:6, ::-1]):
+    if hasattr(fit, "run"):
+        return {"predict": fit.predict(new_rows), **fit.copy().run(2, 2)._asdict()}
     questions = {
         "predict": lambda: [*fit.predict(), *fit.predict(new_rows)],
         "estimate": lambda: pd.concat([fit.estimate(), fit.estimate(new_rows)]),

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import twinforest
 from tests.storage.kinds import NAMES, X, answers, fitted
-from tests.storage.variations import DATED, VARIATIONS
+from tests.storage.variations import DATED, SINCE_FORMAT_1, VARIATIONS
 from twinforest import validation
 
-RECORDED = {**{name: functools.partial(fitted, name) for name in NAMES}, **VARIATIONS}
+RECORDED = {**{name: functools.partial(fitted, name) for name in NAMES}, **VARIATIONS, **SINCE_FORMAT_1}
 
 
 def recorded_answers(name, fit):

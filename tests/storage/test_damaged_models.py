@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from tests.storage.record import RECORDED, recorded_answers
+from tests.storage.variations import SINCE_FORMAT_1
 from twinforest import load
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -82,15 +83,20 @@ def is_refused(path):
     return False
 
 
-@pytest.fixture(params=["format 1", "format 2"])
-def archive(request, name, tmp_path):
+def in_each_format(names):
+    cases = [(name, version) for name in names for version in (1, 2) if version > 1 or name not in SINCE_FORMAT_1]
+    return pytest.mark.parametrize(("name", "version"), cases)
+
+
+@pytest.fixture
+def archive(name, version, tmp_path):
     source = FORMAT_1 / f"{name}.twinforest"
-    if request.param == "format 2":
-        load(source).save(source := tmp_path / "saved")
+    if version == 2:
+        (RECORDED[name]() if name in SINCE_FORMAT_1 else load(source)).save(source := tmp_path / "saved")
     return Archive(source, tmp_path / "changed")
 
 
-@pytest.mark.parametrize("name", RECORDED)
+@in_each_format(RECORDED)
 def test_an_array_of_the_wrong_shape_type_or_range_is_refused(name, archive):
     assert not is_refused(archive.with_members({}))
     accepted, is_wager_athey = [], "DoubleSample" in name or "Propensity" in name
@@ -104,7 +110,7 @@ def test_an_array_of_the_wrong_shape_type_or_range_is_refused(name, archive):
     assert accepted == []
 
 
-@pytest.mark.parametrize("name", [name for name in RECORDED if "bridge" not in name])
+@in_each_format([name for name in RECORDED if "bridge" not in name])
 def test_an_index_that_is_a_little_wrong_is_refused_or_does_no_harm(name, archive):
     """Such a file can describe another valid model. tests/native/test_checked_mode.py runs this with bounds checks."""
     rng, num_refused = np.random.default_rng(0), 0

@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge
 import twinforest
 from tests.storage.kinds import NAMES, D, X, answers, fitted
 from tests.storage.record import RECORDED, recorded_answers
-from tests.storage.variations import WEIGHTS
+from tests.storage.variations import SINCE_FORMAT_1, WEIGHTS
 from twinforest import CausalForest, PartiallyLinear, RRandom, bridge, load, validation
 from twinforest.native import parallel
 from twinforest.storage.models.schema import REAL, Context, Record
@@ -23,9 +23,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FORMATS = sorted(Path(__file__).parent.glob("format*"))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, *(name for name in SINCE_FORMAT_1 if name != "BartSampler")])
 def test_saving_and_pickling_keep_every_answer(name, tmp_path):
-    fit = fitted(name)
+    fit = RECORDED[name]()
     expected = answers(fit)
     fit.save(tmp_path / "model")
     assert '"description"' not in zipfile.ZipFile(tmp_path / "model").read("model.json").decode()
@@ -37,11 +37,18 @@ def test_saving_and_pickling_keep_every_answer(name, tmp_path):
 
 def test_every_estimator_is_covered():
     estimators = {name for name in twinforest.NATIVE_NAMES if hasattr(getattr(twinforest, name), "fit")}
-    assert estimators == {name for name in NAMES if "." not in name}
+    assert estimators == {name for name in NAMES if "." not in name} | {"RandomEffectsBart"}
 
 
-@pytest.mark.parametrize("folder", FORMATS, ids=lambda path: path.name)
-@pytest.mark.parametrize("name", RECORDED)
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [
+        pytest.param(folder, name, id=f"{name}-{folder.name}")
+        for folder in FORMATS
+        for name in RECORDED
+        if not (folder.name == "format1" and name in SINCE_FORMAT_1)
+    ],
+)
 def test_models_of_every_released_format_still_open(folder, name):
     fit = load(folder / f"{name}.twinforest")
     found = recorded_answers(name, fit)

@@ -83,3 +83,30 @@ VARIATIONS = {
     ).fit(X, D.y, D.w),
     "dated-CausalForest": lambda: twinforest.CausalForest(**FOREST).fit(DATED, D.y, D.w, clusters=DAYS[CLUSTERS]),
 }
+
+
+def stepped(side):
+    sampler = side.BartSampler(GAPPY, D.y, test=GAPPY[:3], offset=1.0, keep_trees=True, **SAMPLER | {"n_samples": 2})
+    sampler.run(5, 2)
+    sampler.set_weights(WEIGHTS)
+    sampler.sample_trees_from_prior()
+    return sampler
+
+
+def bartc(side, clusters=CLUSTERS % 9, **settings):
+    table = X.assign(y=np.where(np.arange(90) % 11, D.y, np.nan), z=D.w)
+    return side.CausalBart.bartc(**SAMPLER, **settings).fit(
+        "y ~ scale(x1) + z + x2 + city", table, "z", clusters=clusters
+    )
+
+
+GAPPY = X.assign(x1=X["x1"].mask(np.arange(90) % 7 == 3))
+SINCE_FORMAT_1 = {
+    "RandomEffectsBart": lambda: twinforest.RandomEffectsBart(**SAMPLER).fit(GAPPY, D.y, clusters=CLUSTERS),
+    "bridge.RandomEffectsBart": lambda: bridge.RandomEffectsBart(**SAMPLER).fit(X, D.y, clusters=ARMS),
+    "BartSampler": lambda: stepped(twinforest),
+    "bartc": lambda: bartc(twinforest),
+    "bridge.bartc": lambda: bartc(bridge),
+    "glm-bartc": lambda: bartc(twinforest, None, method_trt="glm"),
+    "clustered-CausalBart": lambda: twinforest.CausalBart(**SAMPLER).fit(GAPPY, D.y > 0, D.w, clusters=CLUSTERS),
+}

@@ -105,7 +105,10 @@ def load_analysis(arguments: Namespace, estimator: Any) -> Analysis:
     taken = [column.name for column in (*columns.values(), ids) if isinstance(column, pd.Series)]
     X = _covariates(data, arguments, [name for name in offered if name not in taken], taken[:2])
 
-    kept = roles.complete_rows(X, columns.values(), estimator) if arguments.drop_missing else slice(None)
+    kept: Any = slice(None)
+    # Under match_r, BART drops rows with missing covariates as dbarts does, and the results must say so.
+    if arguments.drop_missing or (estimator._accepts_missing and not estimator._uses_gaps_in(0)):
+        kept = roles.complete_rows(X, columns.values() if arguments.drop_missing else [], estimator)
     columns = {name: column[kept] if isinstance(column, pd.Series) else column for name, column in columns.items()}
     return Analysis(
         arguments.example or arguments.file.name,

@@ -134,7 +134,7 @@ def complete_rows(X: pd.DataFrame, others: Iterable[Any], estimator: Any) -> Arr
     Of `others`, the series must have no gap either.
     """
     needed = [
-        X.iloc[:, : 0 if estimator._accepts_missing else None],
+        X.loc[:, [not estimator._uses_gaps_in(place) for place in range(X.shape[1])]],
         *(each for each in others if isinstance(each, pd.Series)),
     ]
     missing = pd.concat(needed, axis=1).isna()

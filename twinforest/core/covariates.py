@@ -131,7 +131,7 @@ class Schema:
             names = [column.name for column in self.columns if unusable[:, self.find(column.name)[1]].any()]
             raise ValueError(
                 f"X has missing (NaN) or infinite values in {counted(unusable.any(axis=1).sum())}, in {quoted(names)}. "
-                f"{method} cannot use them. Fill them in or remove those rows, or use a forest, which can."
+                f"{method} cannot use them. Fill them in or remove those rows, or use a forest or BART, which can."
             )
 
     def _orient(self, table: Table) -> pd.DataFrame:

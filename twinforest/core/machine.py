@@ -33,10 +33,25 @@ class Resources:
             raise ValueError(f"client must be a distributed.Client, not {self.client!r}.")
 
 
-def thread_count(requested: int | None, name: str = "num_threads") -> int:
-    if requested is not None:
-        return settings.whole_number(name, requested)
+def guess_num_cores() -> int:
+    """Give the number of threads that a call uses by default. This is dbarts' `guessNumCores`.
+
+    Returns
+    -------
+    int
+        The cores that this process may use, or in a study's worker its share of them.
+
+    Examples
+    --------
+    >>> from twinforest import guess_num_cores
+    >>> guess_num_cores() >= 1
+    True
+    """
     return _thread_limit.get() or _usable_cores()
+
+
+def thread_count(requested: int | None, name: str = "num_threads") -> int:
+    return guess_num_cores() if requested is None else settings.whole_number(name, requested)
 
 
 @contextmanager

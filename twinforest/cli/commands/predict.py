@@ -15,6 +15,7 @@ from twinforest.cli.outputs import refuse_overwriting
 from twinforest.cli.terminal import to_json
 from twinforest.core.covariates import Column, Schema
 from twinforest.core.export import print_csv, write_csv
+from twinforest.core.formulas import Formula
 from twinforest.core.messages import NotAvailable, counted, warn
 from twinforest.storage.data.file import DataFile
 
@@ -23,9 +24,12 @@ def run(arguments: Namespace) -> int:
     path = arguments.model / MODEL if arguments.model.is_dir() else arguments.model
     refuse_overwriting([arguments.out] if arguments.out else [], [path, arguments.file])
     model = twinforest.read_rds(path) if path.suffix.lower() == ".rds" else twinforest.load(path)
+    if not hasattr(model, "fit"):
+        raise ValueError(f"{path} holds a sampler, and no fit. Open it with twinforest.load in Python.")
     data = open_data(arguments)
     ids = None if arguments.id is None else data.text(find_column(data.table, arguments.id, "--id"))
-    table, w_hat = _covariates(data, model._sample.schema, ids), None
+    formula = getattr(model._fitted, "formula", None)
+    table, w_hat = _covariates(data, model._sample.schema, formula, ids), None
     if arguments.propensity is not None:
         if not accepts_propensity(model):
             raise ValueError(f"A {type(model).__name__} has no use for --propensity when it predicts.")
@@ -35,6 +39,8 @@ def run(arguments: Namespace) -> int:
     if num_dropped := int(np.count_nonzero(~is_kept)):
         warn(f"{counted(num_dropped)} with missing values dropped.", UserWarning)
     options = {} if w_hat is None else {"w_hat": w_hat[is_kept]}
+    if formula is not None and formula.offsets:
+        options["offset"] = formula.offset(data.table[is_kept])
     results = with_row_labels(
         _results(model, table[is_kept], arguments.level, options), None if ids is None else ids[is_kept]
     )
@@ -49,7 +55,9 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _covariates(data: DataFile, schema: Schema, ids: pd.Series | None) -> pd.DataFrame:
+def _covariates(data: DataFile, schema: Schema, formula: Formula | None, ids: pd.Series | None) -> pd.DataFrame:
+    if formula is not None and any(column.name not in data.table for column in schema.columns):
+        return formula.covariates(data.table)
     if not schema.named:
         table = data.without_value_labels().table
         return table if ids is None else table.drop(columns=ids.name)

@@ -209,6 +209,11 @@ class BaseBart(Estimator[SomeBartFit]):
     def _encode(self, X: Table | None) -> tuple[Array | None, pd.Index]:
         return super()._encode(None if X is None else covariates_of(X, self._sample.schema, self._fitted.formula))
 
+    def _uses_gaps_in(self, column: int) -> bool:
+        if not hasattr(self, "_fit"):
+            return not self._follows_r()
+        return bool(np.isnan(self._sample.X[:, self._sample.schema.find(column)[1]]).any())
+
     def _check_complete(self, matrix: Array, sample: Sample) -> None:
         refuse_infinite(matrix, sample.schema)
 

@@ -182,6 +182,10 @@ class Estimator(BaseEstimator, Generic[SomeFit]):
         if not self._follows_r():
             refuse_misleading(sample, columns)
 
+    def _uses_gaps_in(self, column: int) -> bool:
+        """Whether it can use a row that lacks this covariate: in a fit, or once fitted in a prediction."""
+        return self._accepts_missing
+
     def _check_complete(self, matrix: Array, sample: Sample) -> None:
         if not self._accepts_missing:
             sample.schema.refuse_incomplete(matrix, type(self).__name__)

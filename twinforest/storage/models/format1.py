@@ -229,7 +229,7 @@ def _bart(old: Fields) -> Fields:
     kept = ArrayOf(bool, len(design["names"])).checked(design["kept"], {})
     layout = {"names": design["names"], "sources": np.flatnonzero(kept).astype(np.int64)}
     layout |= {"fills": np.full(kept.sum(), np.nan), "marks_gaps": np.zeros(kept.sum(), bool)}
-    matrix = {**_without(design, "names kept"), "layout": layout, "used": None}
+    matrix = {**_without(design, "names", "kept"), "layout": layout, "used": None}
     if (weights := old["_sample"]["weights"]) is not None and "zero_weights" in old["departures_"]:
         matrix["used"] = weights > 0
     return {"matrix": matrix, "posterior": posterior, "event": old["event_"], "formula": None, "cluster_labels": None}
