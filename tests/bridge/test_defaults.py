@@ -15,7 +15,8 @@ FORMALS = """
 of_predict <- if (nzchar(kind)) formals(getS3method("predict", kind, envir = asNamespace("grf")))
 arguments <- c(formals(eval(str2lang(name))), of_predict)
 given <- Filter(function(default) !identical(default, quote(expr = )), arguments[!duplicated(names(arguments))])
-lapply(given, function(default) tryCatch(eval(default, baseenv()), error = function(condition) NULL))
+values <- lapply(given, function(default) tryCatch(eval(default, baseenv()), error = function(condition) NULL))
+Filter(Negate(isS4), values)
 """
 # It sets only the band of R's plot. Our level is 0.95 in every method, as docs/migrating.md says.
 WITHOUT_A_LIKE_DEFAULT = {"plquants"}

@@ -93,9 +93,9 @@ def test_bart_takes_clusters_and_gaps_unless_it_is_to_match_r(run, table, tmp_pa
     table.assign(school=table.index % 25, name=table.index + 1000).to_csv(file := tmp_path / "schools.csv", index=False)
     options = [file, *OPTIONS, "--method", "bart", "--num-trees", 10, "--cluster", "school", "--id", "name", "--json"]
     num_gaps = table["x2"].isna().sum()
-    for flags, dropped, departures in (([], 0, ["missing_covariates"]), (["--match-r"], num_gaps, [])):
+    for flags, dropped in (([], 0), (["--match-r"], num_gaps)):
         fitted = run("fit", *options, *flags, "--out", tmp_path / "out")
-        assert (fitted.json["dropped_rows"], fitted.json["departures"][:1]) == (dropped, departures)
+        assert (fitted.json["dropped_rows"], "missing_covariates" in fitted.json["departures"]) == (dropped, not flags)
         assert len(twinforest.load(tmp_path / "out" / "model.twinforest").cluster_effects()) == 25
         scored = run("predict", tmp_path / "out", file, "--drop-missing", "--json")
         assert scored.json["dropped_rows"] == dropped

@@ -17,7 +17,7 @@ FORMAT_1 = Path(__file__).with_name("format1")
 # Nothing else in a format 2 model fixes the lengths of these, so only the file's list of arrays guards them.
 FREE_LENGTHS = {
     name: [(shape, "cut in half"), (shape, "one longer")]
-    for name, shape in (("LocalLinearForest", (5,)), ("bridge.BoostedRegressionForest", (2,)))
+    for name, shape in (("LocalLinearForest", (5,)), ("bridge.BoostedRegressionForest", (2,)), ("BartSampler", (3, 5)))
 }
 
 
@@ -31,9 +31,9 @@ def reshaped(array):
     yield "cut in half", array[: len(array) // 2]
     yield "one longer", np.concatenate([array, array[-1:]])
     yield "another dimension", array[..., None]
-    yield "another type", array.astype(np.int64 if array.dtype.kind == "f" else np.float32)
+    yield "another type", np.nan_to_num(array, posinf=0).astype(np.int64 if array.dtype.kind == "f" else np.float32)
     if array.ndim > 1:
-        yield "one wider", np.column_stack([array, np.zeros(len(array), array.dtype)])
+        yield "one wider", np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, 1)])
 
 
 def out_of_range(array):

@@ -129,7 +129,7 @@ def _is_identifier(name: str, values: pd.Series) -> bool:
 
 
 def complete_rows(X: pd.DataFrame, others: Iterable[Any], estimator: Any) -> Array:
-    """A mask of the rows that the method can use. A forest can use those with gaps in their covariates.
+    """A mask of the rows that the method can use. A forest or BART can use those with gaps in their covariates.
 
     Of `others`, the series must have no gap either.
     """

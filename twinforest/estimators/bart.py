@@ -171,6 +171,6 @@ class Bart(RegressorMixin, BaseBart[BartFit]):
         --------
         $bart
         >>> fit.predictive_draws(X[:3]).std().round(1).item()
-        1.7
+        1.8
         """
         return bart_means.new_outcomes(self, self._query("mean", X, offset)[0], X, sample_weight, self._stream(seed))

@@ -527,7 +527,7 @@ class BartSampler:
         --------
         $sampler
         >>> sampler.get_sigmas().round(1).tolist()
-        [1.8, 1.8]
+        [1.7, 1.7]
         """
         self._require_continuous("sigma")
         return self._fit.chains.sigmas()

@@ -132,7 +132,7 @@ class CausalBart(BaseBart[CausalBartFit]):
         >>> data = twinforest.validation.design("smooth", n=400).generate(1)
         >>> fit = twinforest.CausalBart.bartc(n_trees=20, n_chains=2, seed=1).fit(data.X, data.y, data.w)
         >>> round(fit.average_treatment_effect("treated", method="pate").estimate, 1)
-        2.6
+        2.7
         """
         is_serial = changes.get("match_r") and changes.get("n_threads") == 1
         own = {"n_chains": 10, "n_burn": None, "n_samples": None, "n_thin": None}

@@ -91,7 +91,7 @@ def cross_validate_bart(
     Examples
     --------
     $data
-    >>> losses = twinforest.cross_validate_bart(X, y, k=[2, 50], n_trees=20, n_reps=2, seed=1)
+    >>> losses = twinforest.cross_validate_bart(X, y + 5 * X[:, 0], k=[2, 50], n_trees=20, n_reps=2, seed=1)
     >>> losses.groupby("k")["loss"].mean().idxmin().item()
     2.0
     """

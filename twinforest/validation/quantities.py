@@ -55,7 +55,11 @@ _RANKING_SAMPLES = 20
 
 
 def rounding_caveat(fit: Any) -> str | None:
-    """Why this fit's trees can differ from grf's although both are right."""
+    """Why this fit's trees can differ from R's even under `match_r=True`."""
+    if Departure.TAU_UPDATE in getattr(fit, "departures_", ()):
+        return (
+            "Where tau falls below 0.001, as it does if clusters do not differ, R's update fails and is not followed."
+        )
     if (
         isinstance(fit, _SOLVING_FORESTS)
         and getattr(fit, "enable_ll_split", True)
