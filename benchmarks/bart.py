@@ -1,6 +1,7 @@
 """Whole BART calls against dbarts: one chain on one thread, with every draw for the training and test rows."""
 
 import argparse
+import os
 
 import numpy as np
 from common import in_new_process, optional, print_machine, reported_seconds, row, seconds
@@ -73,4 +74,4 @@ if __name__ == "__main__":
         ]
         row(f"{n:,}", trees, f"{num_test:,}", draws, our_time, their_time, their_time / our_time, *rivals)
     if arguments.welfare:
-        print(f"\n{in_new_process(WELFARE.format(path=arguments.welfare))}")
+        print(f"\n{in_new_process(WELFARE.format(path=os.path.abspath(arguments.welfare)))}")

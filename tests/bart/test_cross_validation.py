@@ -71,7 +71,7 @@ def test_threads_do_not_change_the_table_and_r_gives_it_too():
 
 
 def test_cells_are_labelled_rightly_where_xbart_mixes_them_up():
-    y = 10 * np.sin(D.X[:, 0]) + 5 * D.X[:, 1] + D.rng.normal(size=100)
+    y = 10 * np.sin(D.X[:, 0]) + 5 * D.X[:, 1] + np.random.default_rng(1).normal(size=100)
     table = cross_validate_bart(D.X, y, **SMALL | {"n_trees": [30, 1], "k": [2, 200]})
     assert table[["n_trees", "k", "replication"]].to_numpy().tolist() == [
         [trees, k, replication] for trees in (30, 1) for k in (2, 200) for replication in (0, 1)
@@ -104,7 +104,7 @@ def test_equal_weights_do_not_change_the_rmse():
 
 
 def test_offsets_go_with_their_rows():
-    offset = 20 * D.rng.normal(size=100)
+    offset = 20 * np.random.default_rng(1).normal(size=100)
     shifted = cross_validate_bart(D.X, D.y + offset, offset=offset, **SMALL)
     pd.testing.assert_frame_equal(shifted, cross_validate_bart(D.X, D.y, **SMALL), atol=1e-8)
     with pytest.raises(ValueError, match="does not divide an offset"):

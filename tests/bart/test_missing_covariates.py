@@ -59,7 +59,7 @@ def test_gaps_can_act_as_low_values_or_high_ones_or_neither(like):
 def test_a_missing_category_is_a_level_of_its_own():
     levels = pd.Series(list("abc") * 50 + [None] * 50)
     truth = levels.map({"a": 0, "b": 1, "c": 2}).fillna(-2)
-    fit = Bart(seed=1).fit(pd.DataFrame({"level": levels}), truth + D.rng.normal(size=200) / 5)
+    fit = Bart(seed=1).fit(pd.DataFrame({"level": levels}), truth + np.random.default_rng(1).normal(size=200) / 5)
     assert rmse(fit.predict(), truth) < 0.1
 
 

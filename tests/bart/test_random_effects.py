@@ -195,3 +195,16 @@ def test_the_intercepts_are_found():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call(RandomEffectsBart(**SMALL).fit(D.X, Y, clusters=GROUPS))
+
+
+def test_on_a_large_scale_r_does_not_follow_itself_and_compare_says_so():
+    estimator, y = RandomEffectsBart(n_trees=10, n_chains=1, seed=1), 100 * Y
+    plain, nudged = (
+        bridge.RandomEffectsBart(**estimator.get_params()).fit(D.X, each, clusters=GROUPS).tau_
+        for each in (y, np.nextafter(y, np.inf))
+    )
+    assert np.abs(plain / nudged - 1).max() > 1e-6
+    report = validation.compare(estimator, D.X, y, clusters=GROUPS)
+    assert not report.agrees
+    assert "Compare on y over its standard deviation" in report.verdict
+    assert validation.compare(estimator, D.X, y / y.std(), clusters=GROUPS).agrees

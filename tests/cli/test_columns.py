@@ -134,7 +134,8 @@ def test_dropped_rows_and_gaps_are_counted_in_every_output(run, fit, table, tmp_
     ):
         assert "3 rows with missing values dropped" in text
     assert "x2 (45 missing)" in result.out
-    assert fit(table, "--drop-missing", *BART, "--json", "--out", tmp_path).json["dropped_rows"] == 48
+    assert fit(table, "--drop-missing", *BART, "--json").json["dropped_rows"] == 3
+    assert fit(table, "--drop-missing", *BART, "--match-r", "--json", "--out", tmp_path).json["dropped_rows"] == 48
     assert run("predict", tmp_path, tmp_path / "data.csv", "--drop-missing", "--json").json["dropped_rows"] == 45
 
 

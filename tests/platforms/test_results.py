@@ -6,13 +6,14 @@ import pytest
 
 from tests.platforms.cases import CASES, recording
 from tests.storage.record import RECORDED, recorded_answers
+from tests.storage.variations import SINCE_FORMAT_1
 from twinforest import load
 from twinforest.validation import Baseline
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FORMAT_1 = Path(__file__).parents[1] / "storage" / "format1"
 # The bridge's models need R. The weighted CausalBart was recorded with a fault, for which test_saving.py allows.
-MODELS = [name for name in RECORDED if "bridge." not in name and name != "weighted-CausalBart"]
+MODELS = [name for name in RECORDED if "bridge." not in name and name not in ("weighted-CausalBart", *SINCE_FORMAT_1)]
 
 
 @pytest.mark.parametrize("name", CASES)

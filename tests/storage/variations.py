@@ -85,6 +85,9 @@ VARIATIONS = {
 }
 
 
+SITES = np.array([f"site {row // 10}" for row in range(90)])
+
+
 def stepped(side):
     sampler = side.BartSampler(GAPPY, D.y, test=GAPPY[:3], offset=1.0, keep_trees=True, **SAMPLER | {"n_samples": 2})
     sampler.run(5, 2)
@@ -93,7 +96,7 @@ def stepped(side):
     return sampler
 
 
-def bartc(side, clusters=CLUSTERS % 9, **settings):
+def bartc(side, clusters=SITES, **settings):
     table = X.assign(y=np.where(np.arange(90) % 11, D.y, np.nan), z=D.w)
     return side.CausalBart.bartc(**SAMPLER, **settings).fit(
         "y ~ scale(x1) + z + x2 + city", table, "z", clusters=clusters
@@ -102,11 +105,11 @@ def bartc(side, clusters=CLUSTERS % 9, **settings):
 
 GAPPY = X.assign(x1=X["x1"].mask(np.arange(90) % 7 == 3))
 SINCE_FORMAT_1 = {
-    "RandomEffectsBart": lambda: twinforest.RandomEffectsBart(**SAMPLER).fit(GAPPY, D.y, clusters=CLUSTERS),
+    "RandomEffectsBart": lambda: twinforest.RandomEffectsBart(**SAMPLER).fit(GAPPY, D.y, clusters=SITES),
     "bridge.RandomEffectsBart": lambda: bridge.RandomEffectsBart(**SAMPLER).fit(X, D.y, clusters=ARMS),
     "BartSampler": lambda: stepped(twinforest),
     "bartc": lambda: bartc(twinforest),
     "bridge.bartc": lambda: bartc(bridge),
     "glm-bartc": lambda: bartc(twinforest, None, method_trt="glm"),
-    "clustered-CausalBart": lambda: twinforest.CausalBart(**SAMPLER).fit(GAPPY, D.y > 0, D.w, clusters=CLUSTERS),
+    "clustered-CausalBart": lambda: twinforest.CausalBart(**SAMPLER).fit(GAPPY, D.y > 0, D.w, clusters=SITES),
 }

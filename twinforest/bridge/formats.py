@@ -28,6 +28,7 @@ from twinforest.storage.models.schema import (
     Value,
     earlier,
     require,
+    require_within,
 )
 from twinforest.storage.models.values import stream_from
 
@@ -90,6 +91,8 @@ def _check_dbarts(posterior: DbartsPosterior, context: Context) -> None:
         "split_probs": ArrayOf(np.float64, columns),
     }
     _check_arguments({**arguments, **arguments.get("s", {})}, expected, context)
+    if arguments.get("clusters") is not None:
+        require_within(arguments["clusters"], 0, rows, "the clusters")
     if arguments.get("stream") is not None:
         stream_from(arguments["stream"])
 

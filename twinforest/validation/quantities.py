@@ -56,9 +56,11 @@ _RANKING_SAMPLES = 20
 
 def rounding_caveat(fit: Any) -> str | None:
     """Why this fit's trees can differ from R's even under `match_r=True`."""
-    if Departure.TAU_UPDATE in getattr(fit, "departures_", ()):
+    if isinstance(fit, BaseBart) and fit._fitted.posterior.tau is not None:
         return (
-            "Where tau falls below 0.001, as it does if clusters do not differ, R's update fails and is not followed."
+            "R's update of tau amplifies rounding once tau is above about 1, so that R's own draws change with the "
+            "last bit of y. Compare on y over its standard deviation. Where tau falls below 0.001, as it does if "
+            "clusters do not differ, that update fails and is not followed."
         )
     if (
         isinstance(fit, _SOLVING_FORESTS)

@@ -266,7 +266,7 @@ class BaseBart(Estimator[SomeBartFit]):
         )
         return fit, options
 
-    def _warn_if_not_mixed(self, fit: BartFit) -> None:
+    def _warn_if_not_mixed(self, fit: BartFit, chains: str = "The chains") -> None:
         if fit.posterior.sigma.shape[1] < mixing.FEWEST_DRAWS:
             return
         rows = np.flatnonzero(fit.has_weight)
@@ -274,7 +274,7 @@ class BaseBart(Estimator[SomeBartFit]):
         rhats = {name: mixing.rhat(draws) for name, draws in monitored.items()}
         if poor := [f"{name} is {rhat:.2f}" for name, rhat in rhats.items() if rhat > _POOR_RHAT]:
             warn(
-                f"The chains have not mixed: R-hat of {' and of '.join(poor)}, above {_POOR_RHAT}. Intervals may be "
+                f"{chains} have not mixed: R-hat of {' and of '.join(poor)}, above {_POOR_RHAT}. Intervals may be "
                 "off. Raise n_burn, and n_samples together with n_thin; diagnostics() has more.",
                 MixingWarning,
             )

@@ -71,7 +71,7 @@ class Fitter:
             # k has run away until it overflowed.
             fit = self.sample(problem, **changes | {"k": 2.0})[0]
             fit = replace(fit, departures=tuple(sorted({*fit.departures, Departure.BINARY_K})))
-        self.model._warn_if_not_mixed(fit)
+        self.model._warn_if_not_mixed(fit, "The propensity's chains")
         return fit
 
     def outcome_columns(self, w: Array, w_hat: Array | None) -> Columns:

@@ -13,7 +13,7 @@ from twinforest.native.bart.tau import TauPrior, draw_tau
 from twinforest.native.jit.compiler import implements, kernel
 from twinforest.native.random.variates import normal
 
-# Outside these limits R's update of tau is biased, or is decided by rounding. docs/departures.md has the figures.
+# Outside these limits R's update of tau is biased, or is decided by rounding.
 _LEAST_CLUSTERS_TIMES_THINNING = 20
 _USUAL_SPREADS = 2.0**-5, 2.0**8
 _STATE = np.dtype([("tau", np.float64), ("is_first", np.bool_), ("used_exact", np.bool_)], align=True)
