@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from twinforest.core.results import AverageEffect, Estimates
     from twinforest.estimators.bart import Bart
     from twinforest.estimators.bart_sampler import BartSampler
+    from twinforest.estimators.bayesian_causal_forest import BayesianCausalForest
     from twinforest.estimators.boosted_regression_forest import BoostedRegressionForest
     from twinforest.estimators.causal_bart import CausalBart
     from twinforest.estimators.causal_forest import CausalForest
@@ -60,6 +61,7 @@ _HOMES = {
     "LocalLinearForest": "estimators.local_linear_forest",
     "BoostedRegressionForest": "estimators.boosted_regression_forest",
     "Bart": "estimators.bart",
+    "BayesianCausalForest": "estimators.bayesian_causal_forest",
     "CausalBart": "estimators.causal_bart",
     "RandomEffectsBart": "estimators.random_effects_bart",
     "BartSampler": "estimators.bart_sampler",

@@ -8,10 +8,12 @@ import pandas as pd
 
 from twinforest.core.bart.cross_fitting import CrossFitting
 from twinforest.core.bart.data import ModelMatrix
-from twinforest.core.bart.engine import LiveSampler, Posterior, Quantity, Query
+from twinforest.core.bart.engine import Draws, LiveSampler, Posterior, Quantity, Query
 from twinforest.core.bart.layout import Layout
 from twinforest.core.bart.logistic import LogisticModel
 from twinforest.core.bart.options import BartOptions
+from twinforest.core.bart.short_fits import BartCrossFitting
+from twinforest.core.bcf.options import BcfOptions
 from twinforest.core.data import Sample
 from twinforest.core.departures import Departure
 from twinforest.core.engines import FittedNeighbours
@@ -60,10 +62,10 @@ class ForestFit(Fit):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class BartFit(Fit):
+class SampledFit(Fit):
     seed: int | RStream
     matrix: ModelMatrix
-    posterior: Posterior
+    posterior: Draws
     event: Any
     """The user's value of a binary outcome that is coded 1, or None for a continuous one."""
     formula: Formula | None = None
@@ -118,14 +120,12 @@ class BartFit(Fit):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class CausalBartFit(BartFit):
+class CausalFit(SampledFit):
     w_hat: Array | None
-    propensity_model: BartFit | LogisticModel | None
+    propensity_model: SampledFit | LogisticModel | None
     """What estimated `w_hat`, unless the user supplied it."""
     cross_fitting: CrossFitting | None
     """None in a fit from a format 1 file, which lacks the outcome."""
-    has_raw_weights: bool = False
-    """Whether the sampler got the weights on the user's own scale, as it does from bartCause."""
 
     @property
     def covariates(self) -> Array:
@@ -139,6 +139,25 @@ class CausalBartFit(BartFit):
 
     def _completed(self, query: Query, clusters: Array | None) -> Query:
         return replace(super()._completed(query, clusters), treatment=self.matrix.layout.position(TREATMENT))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BartFit(SampledFit):
+    posterior: Posterior
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CausalBartFit(CausalFit, BartFit):
+    cross_fitting: BartCrossFitting | None
+    has_raw_weights: bool = False
+    """Whether the sampler got the weights on the user's own scale, as it does from bartCause."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BcfFit(CausalFit):
+    options: BcfOptions
+    weighs_rows: bool
+    """Whether the sampling weights entered the likelihood."""
 
 
 @dataclass(kw_only=True, eq=False)

@@ -5,29 +5,23 @@ from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from twinforest.core import settings
 from twinforest.core.bart.clustering import independent_rows
-from twinforest.core.bart.cross_fitting import CrossFitting
-from twinforest.core.bart.data import check_partial_response, check_response
-from twinforest.core.bart.engine import Query
 from twinforest.core.bart.given import read_given
 from twinforest.core.bart.options import Chi
-from twinforest.core.bart.setup import Problem, check_offset
-from twinforest.core.data import check_two_arms
-from twinforest.core.fits import PROPENSITY, BartFit, CausalBartFit
-from twinforest.core.messages import counted
-from twinforest.core.propensities import check_propensities, warn_of_poor_overlap
-from twinforest.core.results import INTERVAL_COLUMNS
+from twinforest.core.bart.setup import Problem
+from twinforest.core.bart.short_fits import BartCrossFitting
+from twinforest.core.fits import CausalBartFit, SampledFit
+from twinforest.core.propensities import warn_of_poor_overlap
 from twinforest.core.streams import RStream
 from twinforest.core.typing import Array, Table, Vector
-from twinforest.estimators.shared import bart_averages
+from twinforest.estimators.shared import bart_averages, sampled_effects
 from twinforest.estimators.shared.bart import BaseBart, classic
-from twinforest.estimators.shared.bart_averages import posterior_average, sampling_weights
-from twinforest.estimators.shared.bart_treatment import Fitter, propensities, with_indicators
+from twinforest.estimators.shared.bart_treatment import Fitter, propensities
 from twinforest.estimators.shared.docstrings import documented
 from twinforest.estimators.shared.estimator import estimator
+from twinforest.estimators.shared.sampled_effects import check_arms, posterior_average, sampling_weights
 
 _TREATMENT_MODELS = {"bart": True, "glm": "glm", "none": False}
 
@@ -102,6 +96,9 @@ class CausalBart(BaseBart[CausalBartFit]):
     treated_: Any = field(init=False)
 
     classic = classmethod(classic)
+    predict = sampled_effects.predict
+    estimate = sampled_effects.estimate
+    draws = sampled_effects.draws
     average_treatment_effect = bart_averages.average_treatment_effect
     cluster_effects = bart_averages.cluster_effects
     common_support = bart_averages.common_support
@@ -181,19 +178,8 @@ class CausalBart(BaseBart[CausalBartFit]):
         match_r, is_bartc = self._follows_r(), self.convention != "plain"
         others = {"w": w, "w_hat": w_hat, "clusters": clusters, "sample_weight": sample_weight, "offset": offset}
         given = read_given(X, y, match_r, is_bartc, **others)
-        sample, (y, w, w_hat, offset) = given.sample, (given.per_row[name] for name in ("y", "w", "w_hat", "offset"))
-        response = (check_partial_response if is_bartc else check_response)(y, sample, event, match_r)
-        treatment, offset = check_two_arms(w, sample, treated, type(self).__name__), check_offset(offset, sample)
-        model, w, observed = None, treatment.values, ~np.isnan(response.values)
-        if w_hat is not None:
-            w_hat = check_propensities(sample.align(w_hat, "w_hat"), sample.num_rows, treatment)
-        if (fewest := min(w[observed].sum(), (1 - w[observed]).sum())) < 2:
-            raise ValueError(f"In one arm y is observed in only {counted(fewest)}. Each arm needs at least two.")
-        checked = {"y": response.values, "w": w, "w_hat": w_hat}
-        self._refuse_misleading(
-            sample.take(observed), {name: each[observed] for name, each in checked.items() if each is not None}
-        )
-
+        response, treatment, w_hat, offset = check_arms(self, given, treated, event, allows_missing_y=is_bartc)
+        sample, model, w, observed = given.sample, None, treatment.values, ~np.isnan(response.values)
         seed = self.seed if isinstance(self.seed, RStream) else settings.r_seed(self.seed)
         fitter, first_seed = Fitter(self, given, self.convention, self.use_ranef, seed), copy.deepcopy(seed)
         if w_hat is None and (self.propensity == "glm" or settings.flag("propensity", self.propensity)):
@@ -204,7 +190,7 @@ class CausalBart(BaseBart[CausalBartFit]):
         )
         weights = sample.weights if is_bartc or sample.weights is None else sampling_weights(sample)
         main, options = fitter.sample(Problem(columns, response, weights, offset, fitter.intercepts, observed))
-        plan = CrossFitting.plan(response.values, options, first_seed)
+        plan = BartCrossFitting.plan(response.values, options, first_seed)
         departures = tuple(sorted({*main.departures, *getattr(model, "departures", ())}))
         fields: dict[str, Any] = vars(main) | {
             "seed": first_seed,
@@ -221,136 +207,15 @@ class CausalBart(BaseBart[CausalBartFit]):
         )
         return self
 
-    @documented
-    def predict(
-        self,
-        X: Table | None = None,
-        *,
-        w_hat: Vector | None = None,
-        clusters: Vector | None = None,
-        offset: Vector | None = None,
-    ) -> Array:
-        """Give the posterior mean effects for the rows of X, or for the training rows.
-
-        Parameters
-        ----------
-        w_hat : number or vector
-            The new rows' propensities, which are needed if the fit was given one for each row.
-        clusters : vector, or the name of a column of X
-            The new rows' clusters. Without them, or for one that the fit has not seen, intercepts are averaged over.
-
-        Returns
-        -------
-        array
-            One effect for each row.
-
-        Examples
-        --------
-        $causal_bart
-        >>> fit.predict(X[:3]).round(2).tolist()
-        [3.49, 3.27, 3.68]
-        """
-        return self._fitted.posterior.means(self._effect_query(X, w_hat, clusters, offset)[0])
-
-    @documented
-    def estimate(
-        self,
-        X: Table | None = None,
-        level: float = 0.95,
-        *,
-        w_hat: Vector | None = None,
-        clusters: Vector | None = None,
-        offset: Vector | None = None,
-    ) -> pd.DataFrame:
-        """Give each row's effect, with its posterior standard deviation and credible interval.
-
-        Parameters
-        ----------
-        w_hat : number or vector
-            As in `predict`.
-        clusters : vector, or the name of a column of X
-            As in `predict`.
-
-        Returns
-        -------
-        DataFrame
-            `estimate`, `std_error`, `lower` and `upper`, on the index of X.
-
-        Examples
-        --------
-        $causal_bart
-        >>> fit.estimate(X[:1], level=0.8).round(1)
-           estimate  std_error  lower  upper
-        0       3.5        0.3    3.1    3.9
-        """
-        query, index = self._effect_query(X, w_hat, clusters, offset)
-        summaries = self._fitted.posterior.summaries(query, settings.confidence_level(level), False)
-        return pd.DataFrame(summaries, index, INTERVAL_COLUMNS)
-
-    @documented
-    def draws(
-        self,
-        X: Table | None = None,
-        *,
-        w_hat: Vector | None = None,
-        clusters: Vector | None = None,
-        offset: Vector | None = None,
-    ) -> Array:
-        """Give every draw of the effects for the rows of X, or for the training rows.
-
-        Parameters
-        ----------
-        w_hat : number or vector
-            As in `predict`.
-        clusters : vector, or the name of a column of X
-            As in `predict`.
-
-        Returns
-        -------
-        array
-            Chains × draws × rows.
-
-        Examples
-        --------
-        $causal_bart
-        >>> fit.draws(X[:3]).shape
-        (2, 500, 3)
-        """
-        return self._draws(self._effect_query(X, w_hat, clusters, offset)[0])
-
     def _keep(self, fit: CausalBartFit) -> Self:
         self.w_hat_, self.treated_ = None if fit.w_hat is None else fit.w_hat.copy(), fit.treated
         return super()._keep(fit)
 
-    def _effect_query(
-        self, table: Table | None, w_hat: Vector | None, clusters: Vector | None, offset: Vector | None
-    ) -> tuple[Query, pd.Index]:
-        fit, (X, index) = self._fitted, self._encode(table)
-        w_hat, takes_propensity = self._aligned(w_hat, "w_hat", table), PROPENSITY in fit.matrix.layout.names
-        if w_hat is not None and (X is None or not takes_propensity):
-            raise ValueError("w_hat has a use only for new rows, after a fit with a propensity. Leave it out.")
-        if X is None:
-            if clusters is not None:
-                raise ValueError("clusters has a use only for new rows, since the training rows are in their own.")
-            return fit.query("effect", None, self._offset_for(None, offset), None, self._threads), index
-        numbers = None if clusters is None else self._cluster_numbers(self._cluster_labels(clusters, table, len(X)))
-        X = with_indicators(X, numbers, fit.cluster_labels if fit.posterior.intercepts is None else None)
-        columns, model = [X, np.zeros(len(X))], fit.propensity_model
-        if fit.w_hat is not None and takes_propensity:
-            if w_hat is None and model is None and np.ptp(fit.w_hat):
-                raise ValueError("The fit was given w_hat, so new rows need their propensities. Pass w_hat=.")
-            if w_hat is None:
-                w_hat = fit.w_hat[0] if model is None else propensities(model, X, numbers, self._threads)
-            columns.insert(1, check_propensities(w_hat, len(X), None))
-        # An offset cancels in a difference, unless it is one of probabilities.
-        offset = 0.0 if offset is None and fit.event is None else self._offset_for(table, offset)
-        return fit.query("effect", np.column_stack(columns), offset, numbers, self._threads), index
-
-    def _average_trace(self) -> dict[str, Array]:
+    def _summary_traces(self) -> dict[str, Array]:
         fit = self._fitted
         return {"average_effect": posterior_average(fit, np.flatnonzero(fit.has_weight), self._threads)[0]}
 
-    def _monitored(self, fit: BartFit, rows: Array) -> dict[str, Array]:
+    def _monitored(self, fit: SampledFit, rows: Array) -> dict[str, Array]:
         effect = (
             {"the average effect": posterior_average(fit, rows, self._threads)[0]}
             if isinstance(fit, CausalBartFit)

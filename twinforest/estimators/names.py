@@ -3,6 +3,7 @@
 METHODS = {
     "forest": "CausalForest",
     "bart": "CausalBart",
+    "bcf": "BayesianCausalForest",
     "double-sample": "DoubleSampleForest",
     "propensity": "PropensityForest",
     "knn": "CausalKNN",

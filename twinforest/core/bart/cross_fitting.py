@@ -1,19 +1,19 @@
-"""BART's doubly robust average effect, from fits that never saw the rows which they predict.
+"""A sampled model's doubly robust average effect, from fits that never saw the rows which they predict.
 
 The posterior of the mean effect ignores the sampling of rows, and trusts one normal noise for both arms. Scores from
 the main fit do not mend that, since its residuals are too small.
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from twinforest.core.bart.clustering import independent_rows, treated_shares, varies_within
 from twinforest.core.bart.data import BartData
-from twinforest.core.bart.engine import ANY_CLUSTER, BartEngine, Query
-from twinforest.core.bart.options import BartOptions, Chi
+from twinforest.core.bart.engine import ANY_CLUSTER, Draws, Query, Result
 from twinforest.core.confounding import find_correction
 from twinforest.core.departures import Departure
 from twinforest.core.results import Average
@@ -23,9 +23,6 @@ from twinforest.core.weighting import Weighted, with_error
 
 NUM_FOLDS = 5
 _LEAST_PROPENSITY = 0.01
-_SHORT_RUN = 150
-_ROUGH_TREES, _ROUGH_RUN = 20, 60
-_NUM_CUTS = 100
 
 
 def own_seed(seed: int | RStream) -> int:
@@ -46,28 +43,29 @@ class HeldOut(NamedTuple):
     departures: tuple[Departure, ...]
 
 
+class Learners(Protocol):
+    """Makes short fits, each on one thread."""
+
+    def fit_chances(self, data: BartData, seed: int) -> Draws: ...
+
+    def fit_outcome(self, data: BartData, seed: int) -> Draws:
+        """The last two columns are the propensity and the treatment."""
+
+    def for_each_fold(self, work: Callable[[int], Result], folds: range, num_threads: int) -> list[Result]: ...
+
+
 @dataclass
 class CrossFitting:
     """What the short fits need besides the main fit's matrix. They are made when an average is first asked for."""
 
     y: Array
     """NaN where it is missing."""
-    options: BartOptions
-    """Those of a short fit, apart from `n_cuts`, which depends on its columns."""
     seed: int
     held_out: HeldOut | None = None
     """The short fits' predictions, once they have been made."""
 
-    @classmethod
-    def plan(cls, y: Array, main: BartOptions, seed: int | RStream) -> "CrossFitting":
-        # A hyperprior on k needs longer runs than these. The settings for sigma and the columns suit only the main fit.
-        short = replace(main, n_chains=1, n_burn=_SHORT_RUN, n_samples=_SHORT_RUN, n_thin=1, seed=0)
-        k = 2.0 if isinstance(main.k, Chi) else main.k
-        short = replace(short, k=k, sigest=None, split_probs=None, n_cuts=main.n_cuts[:0], at_defaults=frozenset())
-        return cls(y, short, own_seed(seed))
-
     def predict(
-        self, engine: BartEngine, data: BartData, w: Array, w_hat: Array | None, match_r: bool, num_threads: int
+        self, learners: Learners, data: BartData, w: Array, w_hat: Array | None, match_r: bool, num_threads: int
     ) -> HeldOut:
         """For all rows of `data`, whose X holds the covariates alone. A supplied `w_hat` is used as it is."""
         counted = np.ones(len(w), bool) if data.weights is None else data.weights > 0
@@ -80,17 +78,11 @@ class CrossFitting:
         elif data.clusters is not None:
             independent = independent_rows(w, data.clusters, counted, self.seed)
         folds = self._folds(w, counted, data.clusters)
-        work = functools.partial(self._predict_fold, engine, data, w, w_hat, independent, folds)
-        found = _join_folds(engine.for_each_fold(work, range(folds.max() + 1), num_threads), len(w))
+        work = functools.partial(self._predict_fold, learners, data, w, w_hat, independent, folds)
+        found = _join_folds(learners.for_each_fold(work, range(folds.max() + 1), num_threads), len(w))
         if match_r or np.isnan(data.y).any():
             return found
         return _without_confounding(found, data, w, ["y", "w"] if w_hat is None else ["y"])
-
-    def rough_propensities(self, engine: BartEngine, X: Array, w: Array) -> Array:
-        """In sample, and only good enough to judge overlap."""
-        rough = replace(self._options_for(X, 0), k=2.0, n_trees=_ROUGH_TREES, n_burn=_ROUGH_RUN, n_samples=_ROUGH_RUN)
-        zeros = np.zeros(len(X))
-        return engine.sample(BartData(X, w, None, zeros, True), rough, 1).means(Query(X, zeros, "mean", 1))
 
     def _folds(self, w: Array, counted: Array, clusters: Array | None) -> Array:
         """Each row's fold, or -1 if it has no weight. Every fold gets whole clusters, and its share of each arm."""
@@ -103,7 +95,7 @@ class CrossFitting:
 
     def _predict_fold(
         self,
-        engine: BartEngine,
+        learners: Learners,
         data: BartData,
         w: Array,
         w_hat: Array | None,
@@ -115,11 +107,11 @@ class CrossFitting:
         seen, unseen, departures = (folds != fold) & (folds >= 0), np.flatnonzero(folds == fold), list[Departure]()
 
         def chances(X: Array, events: Array, rows: Array, number: int) -> Array:
-            zeros, options = np.zeros(len(w)), replace(self._options_for(X, number), k=2.0)
+            zeros = np.zeros(len(w))
             if not np.ptp(events[rows]):
                 return np.full(len(w), events[seen].mean())
-            posterior = engine.sample(BartData(X, events, None, zeros, True).take(rows), options, 1)
-            departures.extend(posterior.departures)
+            posterior = learners.fit_chances(BartData(X, events, None, zeros, True).take(rows), self.seed + number)
+            departures.extend(getattr(posterior, "departures", ()))
             return posterior.means(Query(X, zeros, "mean", 1)).clip(_LEAST_PROPENSITY, 1 - _LEAST_PROPENSITY)
 
         w_hat = chances(data.X, w, seen & independent, 2 * fold + 1) if w_hat is None else w_hat
@@ -128,15 +120,13 @@ class CrossFitting:
         training = replace(data, X=X).take(seen & has_outcome)
         if training.clusters is not None and not training.clusters.any():
             training = replace(training, clusters=None)
-        of_outcome = engine.sample(training, self._options_for(X, 2 * fold + 2), 1)
+        of_outcome = learners.fit_outcome(training, self.seed + 2 * fold + 2)
+        departures.extend(getattr(of_outcome, "departures", ()))
         query = Query(X[unseen], data.offset[unseen], "mean", 1)
         if of_outcome.intercepts is not None:
             query = replace(query, clusters=np.full(len(unseen), ANY_CLUSTER), intercepts=of_outcome.intercepts)
         control, treated = (of_outcome.means(query.in_arm(arm)) for arm in (0.0, 1.0))
-        return HeldOut(unseen, w_hat[unseen], control, treated, observed[unseen], (*departures, *of_outcome.departures))
-
-    def _options_for(self, X: Array, number: int) -> BartOptions:
-        return replace(self.options, n_cuts=np.full(X.shape[1], _NUM_CUTS), seed=self.seed + number)
+        return HeldOut(unseen, w_hat[unseen], control, treated, observed[unseen], tuple(departures))
 
 
 def _join_folds(parts: list[HeldOut], num_rows: int) -> HeldOut:

@@ -56,23 +56,19 @@ class Nodes(NamedTuple):
     """The cut, or a leaf's value in working units."""
 
 
-class Posterior(Protocol):
-    """A summary is a matrix with the columns mean, standard deviation, lower and upper limit."""
+class Draws(Protocol):
+    """What any sampled model answers. A summary has the columns mean, standard deviation and two limits."""
 
     sigma: Array
-    """chains × draws, as are `k` and `tau`."""
-    k: Array
-    tau: Array | None
-    """The standard deviation of the random intercepts, if there are any."""
-    intercepts: Array | None
-    """chains × draws × clusters."""
-    sigest: float
-    stream_state: Array | None
-    """Where the fit left R's global stream. A fit from an old file does not know."""
-    departures: tuple[Departure, ...]
+    """chains × draws, as is `tau`."""
 
-    def split_counts(self) -> Array:
-        """chains × draws × columns."""
+    @property
+    def tau(self) -> Array | None:
+        """The standard deviation of the random intercepts, if there are any."""
+
+    @property
+    def intercepts(self) -> Array | None:
+        """chains × draws × clusters."""
 
     def draws(self, query: Query) -> Array:
         """chains × draws × rows."""
@@ -83,6 +79,19 @@ class Posterior(Protocol):
 
     def average(self, query: Query, level: float, weights: Array | None = None) -> tuple[Array, Array]:
         """The weighted mean over the rows within each draw, as chains × draws, and its summary."""
+
+
+class Posterior(Draws, Protocol):
+    """BART's."""
+
+    k: Array
+    sigest: float
+    stream_state: Array | None
+    """Where the fit left R's global stream. A fit from an old file does not know."""
+    departures: tuple[Departure, ...]
+
+    def split_counts(self) -> Array:
+        """chains × draws × columns."""
 
     def nodes(self, X: Array) -> Nodes:
         """X holds the rows that were fitted."""

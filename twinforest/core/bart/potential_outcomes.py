@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from twinforest.core import settings
-from twinforest.core.bart.engine import BartEngine, Posterior, Query
+from twinforest.core.bart.engine import BartEngine, Draws, Query
 from twinforest.core.streams import RStream
 from twinforest.core.typing import Array
 
@@ -27,7 +27,7 @@ class Support(NamedTuple):
 
 @dataclass(frozen=True)
 class PotentialOutcomes:
-    posterior: Posterior
+    posterior: Draws
     query: Query
     """For all training rows."""
     y: Array

@@ -1,6 +1,6 @@
 """From checked rows and an estimator's settings to what a BART engine receives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,9 +58,9 @@ def check_offset(offset: Vector | None, sample: Sample) -> Array | None:
 
 def set_up(problem: Problem, given: dict[str, Any], defaults: dict[str, Any], keeps_rows: bool = False) -> Setup:
     """`given` are the settings. With `keeps_rows`, rows of weight 0 stay, since their weights can change."""
-    (X, names, drops_constants, order), response, weights = problem.columns, problem.response, problem.weights
+    response, weights = problem.response, problem.weights
     match_r, probit, departures = given["match_r"], response.event is not None, set(response.departures)
-    used = np.ones(len(X), bool) if problem.used is None else problem.used
+    used = np.ones(len(response.values), bool) if problem.used is None else problem.used
     if weights is not None and not weights[used].all():
         if probit and (match_r or keeps_rows):
             raise ValueError("dbarts gives only NaN for a binary outcome with zero weights. Remove those rows.")
@@ -71,13 +71,20 @@ def set_up(problem: Problem, given: dict[str, Any], defaults: dict[str, Any], ke
     if runaway_k and not match_r:
         departures.add(Departure.BINARY_K)
 
-    rows = slice(None) if used.all() else used
-    layout = lay_out_columns(X, names, rows, drops_constants, order)
+    data, matrix = lay_out(replace(problem, used=used))
     default_k = Chi() if runaway_k and match_r else 2.0
-    options = check_options(given, names, layout.sources, default_k, at_defaults(defaults, given))
-    offset = np.zeros(len(X)) if problem.offset is None else problem.offset
-    matrix = ModelMatrix(
-        layout.expand(X), offset if np.ptp(offset) else offset[:1], layout, None if used.all() else used
-    )
-    data = BartData(matrix.X, response.values, weights, offset, probit, problem.clusters).take(rows)
+    layout = matrix.layout
+    options = check_options(given, layout.names, layout.sources, default_k, at_defaults(defaults, given))
     return Setup(data, options, matrix, departures)
+
+
+def lay_out(problem: Problem) -> tuple[BartData, ModelMatrix]:
+    """The rows to fit and all rows, in the sampler's columns."""
+    (X, names, drops_constants, order), response = problem.columns, problem.response
+    used = None if problem.used is None or problem.used.all() else problem.used
+    rows = slice(None) if used is None else used
+    layout = lay_out_columns(X, names, rows, drops_constants, order)
+    offset = np.zeros(len(X)) if problem.offset is None else problem.offset
+    matrix = ModelMatrix(layout.expand(X), offset if np.ptp(offset) else offset[:1], layout, used)
+    data = BartData(matrix.X, response.values, problem.weights, offset, response.event is not None, problem.clusters)
+    return data.take(rows), matrix

@@ -6,23 +6,19 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from twinforest.core.bart import mixing
 from twinforest.core.bart.data import check_response
 from twinforest.core.bart.engine import BartEngine, Quantity, Query
-from twinforest.core.bart.given import Given, covariates_of, refuse_infinite
+from twinforest.core.bart.given import Given
 from twinforest.core.bart.node_table import node_table
 from twinforest.core.bart.options import BartOptions
 from twinforest.core.bart.setup import Columns, Problem, check_offset, set_up
-from twinforest.core.data import Sample
 from twinforest.core.fits import BartFit
 from twinforest.core.machine import require_memory
-from twinforest.core.messages import MixingWarning, counted, quoted, warn
+from twinforest.core.messages import counted
 from twinforest.core.streams import RStream
-from twinforest.core.tables import as_frame, as_series, has_names
 from twinforest.core.typing import Array, Table, Vector
-from twinforest.core.vectors import is_scalar, refuse_missing
 from twinforest.estimators.shared.docstrings import documented
-from twinforest.estimators.shared.estimator import Estimator
+from twinforest.estimators.shared.sampled import Sampled
 from twinforest.native.bart.engine import NativeBart
 from twinforest.native.random.r_random import RRandom
 
@@ -31,8 +27,6 @@ SomeBartFit = TypeVar("SomeBartFit", bound=BartFit)
 CLASSIC = {"n_trees": 200, "n_burn": 100, "n_samples": 1000, "n_chains": 1, "k": 2.0, "start": "leaves"}
 BART2_RUN = {"n_burn": 500, "n_samples": 500, "n_thin": 1}
 RBART_RUN = {"n_burn": 1500, "n_samples": 1500, "n_thin": 5}
-_POOR_RHAT = 1.1
-_MONITORED_ROWS = 256
 _BYTES_PER_KEPT_TREE = 80
 
 
@@ -62,14 +56,9 @@ def classic(cls: Any, **changes: Any) -> Any:
     return cls(**{**CLASSIC, **changes})
 
 
-class BaseBart(Estimator[SomeBartFit]):
-    _threads_setting = "n_threads"
-    _accepts_missing = True
-    seed: Any
-    sigma_: Array
+class BaseBart(Sampled[SomeBartFit]):
     k_: Array
     sigest_: float
-    event_: Any
 
     @documented
     def split_counts(self) -> Array:
@@ -127,95 +116,21 @@ class BaseBart(Estimator[SomeBartFit]):
         counts = self.split_counts().sum(axis=(0, 1))
         return pd.Series(counts / max(1, counts.sum()), index=self._fitted.matrix.layout.names, name="importance")
 
-    @documented
-    def diagnostics(self) -> pd.DataFrame:
-        """Judge how well the chains have mixed (Vehtari et al. 2021).
-
-        Returns
-        -------
-        DataFrame
-            Rank-normalised `rhat`, `ess_bulk` and `ess_tail` for each quantity of `traces`.
-
-        Examples
-        --------
-        $bart
-        >>> fit.diagnostics()["rhat"].round(1).to_dict()
-        {'sigma': 1.0, 'mean_prediction': 1.0}
-        """
-        if self._fitted.posterior.sigma.shape[1] < mixing.FEWEST_DRAWS:
-            raise ValueError(f"Diagnostics need {mixing.FEWEST_DRAWS} draws in each chain. Raise n_samples.")
-        measures = {"rhat": mixing.rhat, "ess_bulk": mixing.bulk_ess, "ess_tail": mixing.tail_ess}
-        traces = self.traces()
-        return pd.DataFrame({name: map(measure, traces.values()) for name, measure in measures.items()}, list(traces))
-
-    @documented
-    def traces(self) -> dict[str, Array]:
-        """Give the draws of the model's scalars.
-
-        Returns
-        -------
-        dict of arrays
-            Chains × draws of sigma, k and tau where they are sampled, and of the rows' average prediction or effect.
-
-        Examples
-        --------
-        $bart
-        >>> list(fit.traces())
-        ['sigma', 'mean_prediction']
-        """
-        sampled = {
-            "sigma": self._fitted.posterior.sigma,
-            "k": self._fitted.posterior.k,
-            "tau": self._fitted.posterior.tau,
-        }
-        varying = {name: draws for name, draws in sampled.items() if draws is not None and np.ptp(draws)}
-        return varying | self._average_trace()
-
-    @documented
-    def to_arviz(self) -> Any:
-        """Convert the traces for ArviZ, which must be installed.
-
-        Returns
-        -------
-        arviz.InferenceData or xarray.DataTree
-            The traces are its posterior group.
-
-        Examples
-        --------
-        $bart
-        >>> fit.to_arviz().posterior["sigma"].shape
-        (2, 500)
-        """
-        try:
-            import arviz
-        except ImportError:
-            raise ImportError("to_arviz needs ArviZ. Run `pip install arviz`.") from None
-        convert = getattr(arviz, "convert_to_inference_data", None) or arviz.convert_to_datatree  # ArviZ 1 has trees.
-        return convert(self.traces())
-
     def _engine(self) -> BartEngine:
         return NativeBart()
 
     def _keep(self, fit: SomeBartFit) -> Self:
-        self.sigma_, self.k_, self.sigest_ = fit.posterior.sigma.copy(), fit.posterior.k.copy(), fit.posterior.sigest
-        self.event_ = fit.event
+        self.k_, self.sigest_ = fit.posterior.k.copy(), fit.posterior.sigest
         return super()._keep(fit)
 
-    def _average_trace(self) -> dict[str, Array]:
+    def _parameters(self) -> dict[str, Array | None]:
+        posterior = self._fitted.posterior
+        return {"sigma": posterior.sigma, "k": posterior.k, "tau": posterior.tau}
+
+    def _summary_traces(self) -> dict[str, Array]:
         fit = self._fitted
         query = fit.training_query("mean", fit.has_weight, self._threads)
         return {"mean_prediction": fit.posterior.average(query, 0.95)[0]}
-
-    def _encode(self, X: Table | None) -> tuple[Array | None, pd.Index]:
-        return super()._encode(None if X is None else covariates_of(X, self._sample.schema, self._fitted.formula))
-
-    def _uses_gaps_in(self, column: int) -> bool:
-        if not hasattr(self, "_fit"):
-            return not self._follows_r()
-        return bool(np.isnan(self._sample.X[:, self._sample.schema.find(column)[1]]).any())
-
-    def _check_complete(self, matrix: Array, sample: Sample) -> None:
-        refuse_infinite(matrix, sample.schema)
 
     def _fit_outcome(self, given: Given, event: Any) -> Self:
         """Fit the mean of y, with random intercepts if there are clusters."""
@@ -266,60 +181,12 @@ class BaseBart(Estimator[SomeBartFit]):
         )
         return fit, options
 
-    def _warn_if_not_mixed(self, fit: BartFit, chains: str = "The chains") -> None:
-        if fit.posterior.sigma.shape[1] < mixing.FEWEST_DRAWS:
-            return
-        rows = np.flatnonzero(fit.has_weight)
-        monitored = self._monitored(fit, rows[:: -(-len(rows) // _MONITORED_ROWS)])
-        rhats = {name: mixing.rhat(draws) for name, draws in monitored.items()}
-        if poor := [f"{name} is {rhat:.2f}" for name, rhat in rhats.items() if rhat > _POOR_RHAT]:
-            warn(
-                f"{chains} have not mixed: R-hat of {' and of '.join(poor)}, above {_POOR_RHAT}. Intervals may be "
-                "off. Raise n_burn, and n_samples together with n_thin; diagnostics() has more.",
-                MixingWarning,
-            )
-
-    def _monitored(self, fit: BartFit, rows: Array) -> dict[str, Array]:
-        """The draws on which mixing is judged, by name. Averages are taken over `rows` alone, to save time."""
-        spread = {} if fit.posterior.tau is None else {"tau": fit.posterior.tau}
-        if fit.event is None:
-            return {"sigma": fit.posterior.sigma} | spread
-        mean_fit = fit.posterior.average(fit.training_query("latent", rows, self._threads), 0.95)[0]
-        return {"the mean fit": mean_fit} | spread
-
     def _query(
         self, quantity: Quantity, X: Table | None, offset: Vector | None, clusters: Vector | None = None
     ) -> tuple[Query, pd.Index]:
         (matrix, index), offset = self._encode(X), self._offset_for(X, offset)
         numbers = None if clusters is None else self._cluster_numbers(self._cluster_labels(clusters, X, len(index)))
         return self._fitted.query(quantity, matrix, offset, numbers, self._threads), index
-
-    def _offset_for(self, X: Table | None, offset: Vector | None) -> Vector | None:
-        formula = self._fitted.formula
-        return formula.offset(X) if formula and X is not None and offset is None else self._aligned(offset, "offset", X)
-
-    def _cluster_labels(self, clusters: Vector, X: Table | None, num_rows: int) -> pd.Series:
-        """A name is that of a column of X, and any other single value is the cluster of all rows."""
-        if isinstance(clusters, str) and has_names(X) and clusters in as_frame(X, "X"):
-            clusters = as_frame(X, "X")[clusters]
-        elif isinstance(clusters, str) and self._cluster_numbers(pd.Series([clusters]))[0] < 0:
-            raise ValueError(f"clusters={clusters!r} is neither a column of X nor a cluster of the fit.")
-        labels = [clusters] * num_rows if is_scalar(clusters) else self._aligned(clusters, "clusters", X)
-        refuse_missing(series := as_series(labels, "clusters", num_rows), "clusters")
-        return series
-
-    def _cluster_numbers(self, labels: pd.Series) -> Array:
-        """-1 for a cluster that the fit has not seen."""
-        known = self._fitted.cluster_labels
-        if known is None:
-            raise ValueError("The fit had no clusters. Leave out clusters=.")
-        numbers = known.astype(object).get_indexer(labels.astype(object))
-        if (alike := (numbers < 0) & labels.astype(str).isin(known.astype(str)).to_numpy()).any():
-            raise ValueError(
-                f"clusters has {quoted(labels[alike].unique())}, where the fit has {quoted(known)}. "
-                "Give the labels the type that they had in the fit."
-            )
-        return numbers
 
     def _stream(self, seed: Any) -> RStream:
         """A stream to draw from. By default it is a copy of R's as the fit left it, so that draws repeat."""
@@ -330,11 +197,3 @@ class BaseBart(Estimator[SomeBartFit]):
         if fit.posterior.stream_state is not None:
             stream.set_state(fit.posterior.stream_state)
         return stream
-
-    def _draws(self, query: Query) -> Array:
-        require_memory(
-            8 * self.sigma_.size * len(query.X),
-            f"Holding {counted(self.sigma_.size, 'draw')} of {counted(len(query.X))}",
-            "Ask for fewer rows, or use predict or estimate, which never hold all draws.",
-        )
-        return self._fitted.posterior.draws(query)

@@ -8,22 +8,19 @@ import pandas as pd
 
 from twinforest.core import settings
 from twinforest.core.bart import potential_outcomes, targeting
-from twinforest.core.bart.cross_fitting import doubly_robust_average
-from twinforest.core.bart.data import BartData
 from twinforest.core.bart.potential_outcomes import PotentialOutcomes, interval_of
-from twinforest.core.data import Sample
+from twinforest.core.bart.short_fits import BartLearners
 from twinforest.core.departures import Departure
 from twinforest.core.fits import BartFit
 from twinforest.core.forest.averages import require_both_arms
 from twinforest.core.machine import require_memory
 from twinforest.core.messages import counted
-from twinforest.core.propensities import refuse_certain_arms
 from twinforest.core.results import INTERVAL_COLUMNS, Average, AverageEffect
 from twinforest.core.subsets import select_rows
 from twinforest.core.treatment import rows_in_target
 from twinforest.core.typing import Array, Vector
-from twinforest.core.weighting import Weighted
 from twinforest.estimators.shared.docstrings import documented
+from twinforest.estimators.shared.sampled_effects import cross_fitted_average, posterior_effect, sampling_weights
 
 if TYPE_CHECKING:
     from twinforest.estimators.causal_bart import CausalBart
@@ -142,19 +139,6 @@ def common_support(self: "CausalBart", rule: str | None = None, cut: float | Non
     )
 
 
-def sampling_weights(sample: Sample) -> Array:
-    """They have no scale of their own, so they get the mean 1."""
-    if sample.weights is None:
-        return np.ones(sample.num_rows)
-    relative = sample.weights / sample.weights.max()
-    return relative / relative[sample.weights > 0].mean()
-
-
-def posterior_average(fit: BartFit, rows: Array, num_threads: int, level: float = 0.95) -> tuple[Array, Array]:
-    query = fit.training_query("effect", rows, num_threads)
-    return fit.posterior.average(query, level, sampling_weights(fit.sample)[rows])
-
-
 def _supported(model: "CausalBart") -> Array:
     """The mask of the rows that averages use."""
     if settings.one_of("common_sup_rule", model.common_sup_rule, ("none", "sd", "chisq")) == "none":
@@ -180,16 +164,18 @@ def _average(
         raise ValueError('pate_style="var.exp" needs method="pate" and ci_style="norm".')
     details = {"target_sample": target_sample, "method": method, "treated": fit.treated, "event": fit.event}
     if method == "posterior":
-        estimate, spread, lower, upper = posterior_average(fit, target, model._threads, level)[1].tolist()
-        return AverageEffect(estimate, spread, lower, upper, level, departures=fit.departures, **details)
+        return posterior_effect(fit, target, target_sample, level, model._threads)
     if method in potential_outcomes.METHODS:
         average, draws = _of_outcomes(model, target, method, ci_style != "norm", pate_style == "var.exp")
         effect = AverageEffect.of(average, level, fit.departures, **details)
         limits = (effect.lower, effect.upper) if ci_style == "norm" else interval_of(draws, level, ci_style)
         return replace(effect, lower=limits[0], upper=limits[1])
-    average = (
-        _cross_fitted(model, rows, target_sample) if method == "AIPW" else _targeted(model, rows, target_sample, method)
-    )
+    if method == "AIPW":
+        assert fit.cross_fitting is not None
+        learners = BartLearners(model._engine(), fit.cross_fitting.options)
+        average = cross_fitted_average(fit, learners, rows, target_sample, model._threads)
+    else:
+        average = _targeted(model, rows, target_sample, method)
     return AverageEffect.of(average, level, fit.departures, **details)
 
 
@@ -197,29 +183,6 @@ def _outcomes(model: "CausalBart", rows: Array) -> PotentialOutcomes:
     fit = model._fitted
     y = np.full(len(rows), np.nan) if fit.cross_fitting is None else fit.cross_fitting.y[rows]
     return PotentialOutcomes(fit.posterior, fit.training_query("mean", rows, model._threads), y, fit.event is not None)
-
-
-def _cross_fitted(model: "CausalBart", rows: Array, target_sample: str) -> Average:
-    fit, weights = model._fitted, sampling_weights(model._sample)
-    plan, w, supplied = fit.cross_fitting, fit.w, fit.w_hat if fit.propensity_model is None else None
-    assert plan is not None
-    clusters, observed = fit.sample.clusters, rows[~np.isnan(plan.y[rows])]
-    require_both_arms(w[observed])
-    if clusters is not None and min(len(np.unique(clusters[observed][w[observed] == arm])) for arm in (0, 1)) < 2:
-        raise ValueError(
-            'Each arm needs rows in two clusters or more for a standard error. For these very rows, use method="cate".'
-        )
-    if supplied is not None:
-        refuse_certain_arms(supplied[rows], target_sample, 'Use method="posterior", or')
-    if plan.held_out is None:
-        offset, given_weights = (
-            np.broadcast_to(fit.matrix.offset, len(w)),
-            None if fit.sample.weights is None else weights,
-        )
-        data = BartData(fit.covariates, plan.y, given_weights, offset, fit.event is not None, clusters)
-        plan.held_out = plan.predict(model._engine(), data, w, supplied, fit.match_r, model._threads)
-    units = Weighted(weights[rows], None if clusters is None else clusters[rows])
-    return doubly_robust_average(plan.held_out, plan.y, w, units, rows, target_sample, fit.match_r)
 
 
 def _of_outcomes(

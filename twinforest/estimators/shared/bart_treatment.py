@@ -15,7 +15,7 @@ from twinforest.core.bart.logistic import LogisticModel
 from twinforest.core.bart.options import Chi
 from twinforest.core.bart.setup import Columns, Problem
 from twinforest.core.departures import Departure
-from twinforest.core.fits import PROPENSITY, TREATMENT, BartFit
+from twinforest.core.fits import PROPENSITY, TREATMENT, BartFit, SampledFit
 from twinforest.core.streams import RStream
 from twinforest.core.typing import Array
 from twinforest.estimators.shared.bart import BaseBart, SamplerFailed
@@ -114,7 +114,9 @@ def with_indicators(X: Array, clusters: Array | None, labels: pd.Index | None) -
     return np.column_stack([X, clusters[:, None] == np.arange(len(labels) - len(indicated(labels)), len(labels))])
 
 
-def propensities(model: BartFit | LogisticModel, covariates: Array, clusters: Array | None, num_threads: int) -> Array:
+def propensities(
+    model: SampledFit | LogisticModel, covariates: Array, clusters: Array | None, num_threads: int
+) -> Array:
     if isinstance(model, LogisticModel):
         return model.chances(covariates)
     return model.posterior.means(model.query("mean", covariates, None, clusters, num_threads))

@@ -222,5 +222,6 @@ PASSAGES = {
     "r_function": f"{_DATA}\n{_R_FUNCTION}",
     "wager_athey": f"{_DATA}\n>>> forest = twinforest.DoubleSampleForest(num_trees=500, seed=1).fit(X, y, w)",
     "bart": f"{_DATA}\n>>> fit = twinforest.Bart(n_trees=20, n_chains=2, seed=1).fit(X, y)",
+    "bcf": f"{_DATA}\n>>> fit = twinforest.BayesianCausalForest(n_chains=2, seed=1).fit(X, y, w)",
     "causal_bart": f"{_DATA}\n>>> fit = twinforest.CausalBart(n_trees=20, n_chains=2, seed=1).fit(X, y, w)",
 }

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from twinforest.core import fits
-from twinforest.core.bart.cross_fitting import CrossFitting
 from twinforest.core.bart.data import ModelMatrix
 from twinforest.core.bart.layout import Layout
 from twinforest.core.bart.logistic import LogisticModel
 from twinforest.core.bart.options import BartOptions, Chi, MoveChances, check_options
+from twinforest.core.bart.short_fits import BartCrossFitting
 from twinforest.core.formulas import Formula
 from twinforest.core.streams import RStream
 from twinforest.storage.models.fits import DEPARTURES, SAMPLE, fit_record, per_row
@@ -151,7 +151,11 @@ _SHORT_OPTIONS = _options(
     split_probs=Derived(lambda _: None),
 )
 _CROSS_FITTING = Record(
-    CrossFitting, y=ArrayOf(np.float64, "rows"), options=_SHORT_OPTIONS, seed=WHOLE, held_out=Derived(lambda _: None)
+    BartCrossFitting,
+    y=ArrayOf(np.float64, "rows"),
+    options=_SHORT_OPTIONS,
+    seed=WHOLE,
+    held_out=Derived(lambda _: None),
 )
 _PER_COLUMN = ArrayOf(np.float64, _COLUMNS, finite=True)
 _LOGISTIC = Record(LogisticModel, layout=_LAYOUT, centres=_PER_COLUMN, intercept=REAL, slopes=_PER_COLUMN)

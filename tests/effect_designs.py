@@ -1,0 +1,81 @@
+"""Designs on which the rows' effects are hard to estimate. Effects are scored at 500 new rows unless it is stated."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.datasets import load_diabetes
+
+from twinforest import validation
+
+NUM_NEW = 500
+
+
+def dataset(X, y, w, effects, **more):
+    """The last rows are the new ones."""
+    old, new = slice(-NUM_NEW), slice(-NUM_NEW, None)
+    more = {name: values[old] for name, values in more.items()}
+    return validation.Dataset(X=X[old], y=y[old], w=1.0 * w[old], X_test=X[new], effects=effects[new], **more)
+
+
+def additive(rng, X, propensities, baseline, effects, noise):
+    """`noise` takes the treatment."""
+    w = rng.random(len(X)) < propensities
+    return dataset(X, baseline + w * effects + noise(w), w, effects)
+
+
+def steps(rng, n=2000):
+    X = rng.random((n + NUM_NEW, 8))
+    effects = 1.0 * (X[:, 0] > 0.5) + 1.0 * (X[:, 1] > 0.3) * (X[:, 2] > 0.6) - 0.5
+    baseline = 2.0 * (X[:, 3] > 0.4) - (X[:, 0] > 0.7)
+    return additive(rng, X, 0.3 + 0.4 * (X[:, 3] > 0.4), baseline, effects, lambda w: rng.normal(size=len(w)))
+
+
+def discrete(rng, n=1000):
+    size = n + NUM_NEW
+    flags, grades, region = rng.random((size, 5)) < 0.4, rng.integers(5, size=(size, 3)), rng.integers(6, size=size)
+    X = pd.DataFrame(np.c_[flags, grades]).add_prefix("x").assign(region=np.array(list("abcdef"))[region])
+    effects = 0.5 + 0.8 * flags[:, 0] + 0.25 * grades[:, 0] * flags[:, 1] - 0.6 * (region < 2)
+    baseline = flags[:, 2] + 0.4 * grades[:, 1] + np.array([0, 0.5, -0.5, 1, 0, 0.3])[region]
+    propensities = expit(flags[:, 2] + 0.3 * (grades[:, 1] - 3))
+    return additive(rng, X, propensities, baseline, effects, lambda w: rng.normal(size=size))
+
+
+def unequal_noise(rng, n=1000):
+    X = rng.normal(size=(n + NUM_NEW, 6))
+    spreads, effects = np.exp(0.6 * X[:, 2]), 1 + np.tanh(X[:, 0]) + X[:, 1] / 3
+    baseline = X[:, 1] + np.sin(X[:, 3])
+    return additive(
+        rng, X, expit(X[:, 1] / 2), baseline, effects, lambda w: spreads * (0.75 + w / 2) * rng.normal(size=len(w))
+    )
+
+
+def heavy_tails(rng, n=1000):
+    X = rng.normal(size=(n + NUM_NEW, 6))
+    effects, baseline = 2 * expit(2 * X[:, 0]), X[:, 1] + X[:, 2] ** 2 / 2
+    return additive(rng, X, expit(X[:, 1] / 2), baseline, effects, lambda w: rng.standard_t(3, len(w)))
+
+
+def binary(rng, n=2000):
+    """The link is logistic, which no estimator assumes."""
+    X = rng.normal(size=(n + NUM_NEW, 6))
+    control, w = -0.5 + X[:, 1] + np.abs(X[:, 2]) / 2, rng.random(len(X)) < expit(X[:, 1] / 2)
+    chances = expit(control), expit(control + 0.5 + X[:, 0])
+    return dataset(X, 1.0 * (rng.random(len(X)) < np.where(w, chances[1], chances[0])), w, chances[1] - chances[0])
+
+
+def real_covariates(rng):
+    """The 442 patients of Efron, Hastie, Johnstone & Tibshirani (2004), who are also the rows that are scored.
+
+    The outcomes are like those of Hill's (2011) surface B: exponential without treatment, and linear with it.
+    """
+    X = load_diabetes().data
+    X = X / X.std(axis=0)
+    index = X @ rng.choice([0, 0.1, 0.2, 0.3, 0.4], 10, p=[0.6, 0.1, 0.1, 0.1, 0.1])
+    control, treated, w = np.exp(index + 0.5), index + 4, rng.random(len(X)) < expit(X[:, 2] / 2 - 0.7)
+    y = np.where(w, treated, control) + rng.normal(size=len(X))
+    return validation.Dataset(X=X, y=y, w=1.0 * w, effects=treated - control)
+
+
+def weak_slope(rng, n=500):
+    X = rng.normal(size=(n + NUM_NEW, 5))
+    return additive(rng, X, 0.5, X[:, 1], 0.3 + 0.15 * X[:, 0], lambda w: rng.normal(size=len(w)))

@@ -1,0 +1,1 @@
+"""What the Bayesian causal forest's sampler is given."""

@@ -1,0 +1,48 @@
+"""Covariates as soft trees see them, within [0, 1].
+
+A value goes to the mean of its place between the extremes and of its rank. The first alone would let one outlier crowd
+all other rows together, and the second alone would bend a straight line.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from twinforest.core.typing import Array
+
+_NUM_KNOTS = 129
+
+
+@dataclass(frozen=True)
+class UnitScale:
+    knots: Array
+    """columns × knots: halves of the training values, so that their differences cannot overflow."""
+    levels: Array
+    """Where each knot goes. A constant column goes to 0."""
+
+    @classmethod
+    def of(cls, X: Array) -> Self:
+        knots, levels = np.empty((2, X.shape[1], _NUM_KNOTS))
+        places = np.linspace(0, len(X) - 1, _NUM_KNOTS).round().astype(np.int64)
+        for column, values in enumerate(X.T):
+            ordered = np.sort(values) / 2
+            knots[column] = chosen = ordered[places]
+            ranks = ordered.searchsorted(chosen, "left") + ordered.searchsorted(chosen, "right")
+            levels[column] = (_rescaled(chosen) + _rescaled(ranks)) / 2
+        return cls(knots, levels)
+
+    @property
+    def varies(self) -> Array:
+        return self.levels[:, -1] > 0
+
+    def apply(self, X: Array, columns: Array) -> Array:
+        """As columns × rows, of which only these columns are filled. A value beyond the extremes counts as that one."""
+        scaled = np.zeros(X.shape[::-1], np.float32)
+        for column in columns:
+            scaled[column] = np.interp(X[:, column] / 2, self.knots[column], self.levels[column])
+        return scaled
+
+
+def _rescaled(ordered: Array) -> Array:
+    return (ordered - ordered[0]) / (ordered[-1] - ordered[0] or 1)

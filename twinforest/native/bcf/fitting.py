@@ -1,0 +1,184 @@
+"""From the rows to the posterior: the priors, the chains' start, and their running."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from twinforest.core.bart.clustering import treated_shares, varies_within
+from twinforest.core.bart.data import BartData
+from twinforest.core.bcf.options import BcfOptions, Roles
+from twinforest.core.bcf.scaling import UnitScale
+from twinforest.core.machine import require_memory
+from twinforest.core.messages import counted
+from twinforest.core.progress import Progress
+from twinforest.core.typing import Array
+from twinforest.native.bart.chains import chain_generators, finish
+from twinforest.native.bcf import linear
+from twinforest.native.bcf.backfitting import new_workspace
+from twinforest.native.bcf.noise import plain_noise
+from twinforest.native.bcf.posterior import ClusterDraws, SoftPosterior
+from twinforest.native.bcf.prior import ForestPrior, empty_forest
+from twinforest.native.bcf.sampler import Record, Sampler, Schedule, run_sweeps
+from twinforest.native.bcf.trees import LEAF, MOST_LEAVES, Trees, compacted, empty_slots, padded
+
+PROGNOSTIC = ForestPrior(
+    occupancy=(1.0, 1.0),
+    branching=(2.0, 3.0),
+    density=0.5,
+    mean_bandwidth=0.1,
+    leaf_divisor=10.0,
+    typical_scale=1.0,
+    heavy_tailed=True,
+    num_local_moves=1,
+)
+EFFECT = ForestPrior(
+    occupancy=(3.0, 3.0),
+    branching=(2.0, 3.0),
+    density=0.5,
+    mean_bandwidth=0.1,
+    leaf_divisor=4.0,
+    typical_scale=0.5,
+    heavy_tailed=False,
+    num_local_moves=2,
+)
+_NUM_STUMPS = 10
+# About a tenth of a second, counting a tree's own upkeep as so many rows.
+_ROWS_PER_STEP, _UPKEEP_ROWS = 50_000_000, 1000
+
+
+@dataclass(frozen=True)
+class Model:
+    """What all chains share. The outcome is standardised unless it is binary."""
+
+    data: BartData
+    roles: Roles
+    options: BcfOptions
+    scale: UnitScale
+    covariates: Array
+    design: Array
+    centre: float
+    spread: float
+
+    @classmethod
+    def of(cls, data: BartData, roles: Roles, options: BcfOptions, adjusts_for_shares: bool) -> Self:
+        scale, y = UnitScale.of(data.X), data.y - data.offset
+        design, largest = np.zeros((len(y), linear.RESIDUAL + 1)), np.abs(y).max() or 1.0
+        design[:, linear.INTERCEPT] = 1.0
+        if roles.propensity is not None:
+            design[:, linear.PROPENSITY] = data.X[:, roles.propensity] - 0.5
+        if roles.treatment is not None:
+            w, everyone = data.X[:, roles.treatment], np.ones(len(y), bool)
+            design[:, linear.EFFECT] = w - 0.5
+            if data.clusters is not None:
+                design[:, [linear.OWN_INTERCEPT, linear.OWN_EFFECT]] = design[:, [linear.INTERCEPT, linear.EFFECT]]
+                if adjusts_for_shares and varies_within(w, data.clusters, everyone):
+                    design[:, linear.TREATED_SHARE] = treated_shares(w, data.clusters, everyone) - w.mean()
+        moments = (0.0, 1.0) if data.probit else (largest * np.mean(y / largest), largest * np.std(y / largest) or 1.0)
+        covariates = padded(scale.apply(data.X, np.flatnonzero(scale.varies)))
+        return cls(data, roles, options, scale, covariates, design, *map(float, moments))
+
+    def start(self, generator: Array) -> Sampler:
+        data, options, roles, num_rows = self.data, self.options, self.roles, len(self.data.y)
+        forests, effect_slots = [], 0 if roles.treatment is None else options.n_effect_trees
+        for prior, num_slots, hidden in (
+            (PROGNOSTIC, options.n_prognostic_trees, [roles.treatment]),
+            (EFFECT, effect_slots, [roles.treatment, roles.propensity]),
+        ):
+            shares, num_covariates = self._shares(hidden)
+            forests.append(empty_forest(prior, num_slots if shares.any() else 0, shares, num_covariates, num_rows))
+        weights = np.ones(num_rows) if data.weights is None else np.array(data.weights)
+        num_stumps = _NUM_STUMPS * (options.heteroskedastic and not data.probit)
+        response = np.zeros(num_rows) if data.probit else (data.y - data.offset - self.centre) / self.spread
+        clusters = np.zeros(num_rows, np.int64) if data.clusters is None else np.array(data.clusters, np.int64)
+        return Sampler(
+            generator=generator,
+            covariates=self.covariates,
+            signs=2 * data.y - 1 if data.probit else np.empty(0),
+            offset=np.array(data.offset, np.float64),
+            response=response,
+            residuals=response.copy(),
+            precisions=weights,
+            forests=(forests[0], forests[1]),
+            factors=self.design[:, [linear.INTERCEPT, linear.EFFECT]].T.copy(),
+            linear=linear.start_linear(self.design.copy(), clusters),
+            noise=plain_noise(num_stumps, forests[1].shares, roles.treatment, weights),
+            work=new_workspace(num_rows),
+        )
+
+    def _shares(self, hidden: list[Any]) -> tuple[Array, int]:
+        """Every covariate is as likely to be split on, however many columns it has. Also return their number."""
+        is_open = self.scale.varies & ~np.isin(np.arange(len(self.scale.knots)), hidden)
+        widths = np.bincount(self.roles.covariates, is_open)
+        count = max(1, int(np.count_nonzero(widths)))
+        return is_open / np.maximum(widths[self.roles.covariates], 1) / count, count
+
+
+def sample_posterior(
+    data: BartData, roles: Roles, options: BcfOptions, seed: int, num_threads: int, adjusts_for_shares: bool = False
+) -> SoftPosterior:
+    """The data's weights are powers of the rows' likelihoods.
+
+    With `adjusts_for_shares`, a cluster's intercept may depend on its share of treated rows, which stands for whatever
+    confounds the cluster as a whole (Mundlak 1978).
+    """
+    if data.clusters is not None and not data.clusters.any():
+        data = replace(data, clusters=None)
+    num_draws = options.n_chains * options.draws_per_chain
+    num_clusters = 0 if data.clusters is None else int(data.clusters.max()) + 1
+    per_draw = (options.n_prognostic_trees + options.n_effect_trees) * MOST_LEAVES * LEAF.itemsize + 16 * num_clusters
+    require_memory(
+        3 * num_draws * per_draw, f"Keeping {counted(num_draws, 'draw')}", "Lower n_samples, or raise n_thin."
+    )
+    model, records = Model.of(data, roles, options, adjusts_for_shares), dict[int, Record]()
+    schedule, total = Schedule(options.n_burn, options.n_thin), options.n_burn + options.n_samples
+
+    def run_chain(number: int, generator: Array) -> Iterator[int]:
+        sampler = model.start(generator)
+        records[number] = new_record(sampler, options.draws_per_chain, num_clusters)
+        num_trees = sum(len(forest.trees.sizes) for forest in sampler.forests)
+        step = max(1, _ROWS_PER_STEP // (num_trees * (len(data.y) + _UPKEEP_ROWS)))
+        for done in range(0, total, step):
+            run_sweeps(sampler, schedule, done, min(done + step, total), records[number])
+            yield min(step, total - done)
+
+    chains = [run_chain(*each) for each in enumerate(chain_generators(seed, options.n_chains))]
+    with Progress("Sampling", options.n_chains * total) as progress:
+        finish(chains, num_threads, progress)
+    return _posterior(model, [records[number] for number in range(options.n_chains)])
+
+
+def new_record(sampler: Sampler, num_draws: int, num_clusters: int) -> Record:
+    prognostic, effect = (empty_slots(num_draws * (len(forest.trees.sizes) - 1)) for forest in sampler.forests)
+    own, common = np.empty((num_draws, num_clusters, 2)), np.empty((num_draws, linear.STRETCH))
+    return Record(np.empty(num_draws), np.empty((num_draws, 2)), own, common, (prognostic, effect))
+
+
+def _posterior(model: Model, records: list[Record]) -> SoftPosterior:
+    *arrays, forests = zip(*records, strict=True)
+    sigma, spreads, own, common = (np.stack(each) for each in arrays)
+    prognostic, effect = (
+        compacted(Trees(*map(np.concatenate, zip(*chains, strict=True))), sigma.size)
+        for chains in zip(*forests, strict=True)
+    )
+    clusters = None
+    if model.data.clusters is not None:
+        shares, slopes = np.zeros(own.shape[2]), common[..., linear.TREATED_SHARE]
+        shares[model.data.clusters] = model.design[:, linear.TREATED_SHARE]
+        own[..., 0] += slopes[..., None] * shares
+        spreads[..., 0] = np.hypot(spreads[..., 0], slopes * shares.std())
+        clusters = ClusterDraws(own[..., 0].copy(), own[..., 1].copy(), spreads)
+    return SoftPosterior(
+        scale=model.scale,
+        propensity=model.roles.propensity,
+        treatment=model.roles.treatment,
+        probit=model.data.probit,
+        centre=model.centre,
+        spread=model.spread,
+        sigma=sigma * model.spread,
+        terms=common[..., [linear.INTERCEPT, linear.EFFECT, linear.PROPENSITY]],
+        prognostic=prognostic,
+        effect=effect,
+        clusters=clusters,
+    )

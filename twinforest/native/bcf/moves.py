@@ -1,0 +1,143 @@
+"""The proposals for one tree. Each edits the copy in the forest's last slot.
+
+Each returns the ratio of the priors times that of the proposals' chances, and 0 for an impossible move.
+"""
+
+import math
+
+from twinforest.core.typing import Array
+from twinforest.native.bcf.prior import Forest, draw_bandwidth, shape_prior
+from twinforest.native.bcf.trees import HARD, MOST_LEAVES, Trees
+from twinforest.native.jit.compiler import helper
+from twinforest.native.random.mt32 import uniform
+from twinforest.native.random.variates import normal
+
+_BIRTH = _DEATH = 0.4
+# A sparse forest seldom draws an unused column from its prior, so this share of proposals ignores the columns' use.
+_EXPLORING = 0.3
+_NO_COLUMN = -1
+
+
+@helper
+def propose_structure(generator: Array, forest: Forest, slot: int) -> float:
+    choice = uniform(generator) if forest.trees.sizes[slot] else 0.0
+    if choice < _BIRTH:
+        return _birth(generator, forest, slot)
+    return _death(generator, forest, slot) if choice < _BIRTH + _DEATH else _change(generator, forest)
+
+
+@helper
+def propose_locally(generator: Array, forest: Forest) -> float:
+    """Move a cut or the bandwidth. Steps vary widely in size, since the data may pin either tightly or hardly."""
+    trees, choice = forest.trees, uniform(generator)
+    old = trees.bandwidths[-1]
+    if choice < 0.2:
+        trees.bandwidths[-1] = draw_bandwidth(generator, forest)
+        return 0.0 if trees.bandwidths[-1] == old else 1.0
+    if choice < 0.5 and old != HARD:
+        new = trees.bandwidths[-1] = old * math.exp(1.5 * normal(generator) * math.exp(-2 * uniform(generator)))
+        return new / old * math.exp((old - new) / forest.prior.mean_bandwidth)
+    leaf = trees.leaves[-1, _any_split(generator, trees)]
+    leaf.cut += 0.2 * normal(generator) * math.exp(-4 * uniform(generator))
+    return 1.0 if 0 < leaf.cut < 1 else 0.0
+
+
+@helper
+def _birth(generator: Array, forest: Forest, slot: int) -> float:
+    trees, size = forest.trees, max(1, forest.trees.sizes[slot])
+    if size == MOST_LEAVES:
+        return 0.0
+    if size == 1:
+        trees.bandwidths[-1] = draw_bandwidth(generator, forest)
+    leaf, trees.sizes[-1] = trees.leaves[-1, size], size + 1
+    leaf.parent, leaf.cut = int(size * uniform(generator)), uniform(generator)
+    leaf.column = _draw_column(generator, forest, _NO_COLUMN)
+    return _birth_ratio(forest, slot, slot, -1) * _column_ratio(forest, leaf.column, _NO_COLUMN)
+
+
+@helper
+def _death(generator: Array, forest: Forest, slot: int) -> float:
+    trees, removed = forest.trees, _any_split(generator, forest.trees)
+    while not _is_twig(trees, slot, removed):
+        removed = _any_split(generator, trees)
+    for number in range(removed, trees.sizes[slot] - 1):
+        trees.leaves[-1, number] = trees.leaves[slot, number + 1]
+        trees.leaves[-1, number].parent -= trees.leaves[-1, number].parent > removed
+    trees.sizes[-1] = trees.sizes[slot] - 1 if trees.sizes[slot] > 2 else 0
+    column = trees.leaves[slot, removed].column
+    return 1 / (_birth_ratio(forest, slot, -1, slot) * _column_ratio(forest, column, column))
+
+
+@helper
+def _change(generator: Array, forest: Forest) -> float:
+    trees = forest.trees
+    leaf = trees.leaves[-1, _any_split(generator, trees)]
+    old = leaf.column
+    leaf.column, leaf.cut = _draw_column(generator, forest, old), uniform(generator)
+    if trees.sizes[-1] == 2:
+        trees.bandwidths[-1] = draw_bandwidth(generator, forest)
+    return _column_ratio(forest, leaf.column, old) / _column_ratio(forest, old, old)
+
+
+@helper
+def _birth_ratio(forest: Forest, slot: int, small: int, large: int) -> float:
+    """For the birth that leads from the tree at `small` to that at `large`, apart from its choice of a column."""
+    trees, branching = forest.trees, forest.state[0].branching
+    ratio = shape_prior(trees, large, branching) / shape_prior(trees, small, branching)
+    if trees.sizes[small]:
+        num_twigs = 0
+        for leaf in range(1, trees.sizes[large]):
+            num_twigs += _is_twig(trees, large, leaf)
+        return ratio * trees.sizes[small] / num_twigs
+    # The chance that a slot is occupied is integrated out, given the other slots.
+    occupied, empty = forest.prior.occupancy
+    for other in range(len(trees.sizes) - 1):
+        occupied += other != slot and trees.sizes[other] > 0
+        empty += other != slot and trees.sizes[other] == 0
+    return ratio * _DEATH * occupied / empty
+
+
+@helper
+def _any_split(generator: Array, trees: Trees) -> int:
+    return 1 + int((trees.sizes[-1] - 1) * uniform(generator))
+
+
+@helper
+def _is_twig(trees: Trees, slot: int, leaf: int) -> bool:
+    """Whether both sides of the split that made this leaf are still leaves."""
+    parent, is_twig = trees.leaves[slot, leaf].parent, True
+    for later in trees.leaves[slot, leaf + 1 : trees.sizes[slot]]:
+        is_twig &= later.parent != leaf and later.parent != parent
+    return is_twig
+
+
+@helper
+def _draw_column(generator: Array, forest: Forest, replaced: int) -> int:
+    """`replaced` is the column of a split that does not count among the others, if there is one."""
+    left, total, chosen = uniform(generator), _urn_total(forest, replaced), 0
+    for column in range(len(forest.shares)):
+        if left > 0 and forest.shares[column] > 0:
+            left, chosen = left - _column_chances(forest, column, replaced, total)[1], column
+    return chosen
+
+
+@helper
+def _column_ratio(forest: Forest, column: int, replaced: int) -> float:
+    by_prior, by_proposal = _column_chances(forest, column, replaced, _urn_total(forest, replaced))
+    return by_prior / by_proposal
+
+
+@helper
+def _column_chances(forest: Forest, column: int, replaced: int, urn_total: float) -> tuple[float, float]:
+    """By the prior, given the forest's other splits, and by the proposal."""
+    share, others = forest.shares[column], forest.split_counts[column] - (column == replaced)
+    by_prior = (forest.state[0].concentration * share + others) / urn_total
+    return by_prior, _EXPLORING * share + (1 - _EXPLORING) * by_prior
+
+
+@helper
+def _urn_total(forest: Forest, replaced: int) -> float:
+    num_splits = 0
+    for count in forest.split_counts:
+        num_splits += count
+    return forest.state[0].concentration + (num_splits - (replaced != _NO_COLUMN))

@@ -1,0 +1,156 @@
+"""A forest with its prior, and the updates of the prior's own parameters."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from twinforest.core.typing import Array
+from twinforest.native.bcf.trees import HARD, Trees, empty_slots
+from twinforest.native.jit.compiler import helper
+from twinforest.native.random.mt32 import uniform
+from twinforest.native.random.variates import beta, exponential, normal
+
+_SOFT_ODDS = 3.0
+_STATE = np.dtype(
+    [
+        ("scale", np.float64),
+        ("branching", np.float64),  # A node at depth d >= 1 splits with the chance branching / d.
+        ("hard_share", np.float64),
+        ("concentration", np.float64),  # Of the Dirichlet prior on the columns' chances (Linero 2018).
+    ]
+)
+
+
+class ForestPrior(NamedTuple):
+    occupancy: tuple[float, float]
+    """The shapes of the beta prior on the chance that a slot holds a tree."""
+    branching: tuple[float, float]
+    density: float
+    mean_bandwidth: float
+    leaf_divisor: float
+    """A leaf's variance is the squared scale over this."""
+    typical_scale: float
+    heavy_tailed: bool
+    """Whether the scale is half-Cauchy, or half-normal."""
+    num_local_moves: int
+
+
+class Forest(NamedTuple):
+    prior: ForestPrior
+    shares: Array
+    """Each column's prior mean chance of being split on."""
+    num_covariates: int
+    trees: Trees
+    """One for each slot, and then the proposal."""
+    split_counts: Array
+    state: Array
+    """One record of _STATE."""
+    fits: Array
+
+
+def empty_forest(prior: ForestPrior, num_slots: int, shares: Array, num_covariates: int, num_rows: int) -> Forest:
+    state = np.array([(prior.typical_scale, 0.4, 1 / (1 + _SOFT_ODDS), num_covariates)], _STATE)
+    counts = np.zeros(len(shares), np.int64)
+    return Forest(prior, shares, num_covariates, empty_slots(num_slots + 1), counts, state, np.zeros(num_rows))
+
+
+@helper
+def accepts(generator: Array, log_ratio: float) -> bool:
+    """Metropolis' rule, which refuses NaN."""
+    return -exponential(generator) < log_ratio
+
+
+@helper
+def draw_bandwidth(generator: Array, forest: Forest) -> float:
+    return (
+        HARD
+        if uniform(generator) < forest.state[0].hard_share
+        else forest.prior.mean_bandwidth * exponential(generator)
+    )
+
+
+@helper
+def log_scale_prior(scale: float, typical: float, heavy_tailed: bool) -> float:
+    """The density of the scale's logarithm."""
+    square = (scale / typical) ** 2
+    return math.log(scale) - (math.log1p(square) if heavy_tailed else square / 2)
+
+
+@helper
+def shape_prior(trees: Trees, slot: int, branching: float) -> float:
+    """The chance of the tree's shape, given that its root splits. It is 1 for an empty slot."""
+    chance, depths = 1.0, 0  # Four bits for each leaf hold its depth.
+    for leaf in range(1, trees.sizes[slot]):
+        parent = trees.leaves[slot, leaf].parent
+        depth = depths >> 4 * parent & 15
+        depths += (1 << 4 * parent) + (depth + 1 << 4 * leaf)
+        chance *= branching / depth if depth else 1.0
+    for leaf in range(trees.sizes[slot]):
+        chance *= 1 - branching / (depths >> 4 * leaf & 15)
+    return chance
+
+
+@helper
+def update_prior(generator: Array, forest: Forest) -> None:
+    trees, num_hard, num_soft, num_leaves, squares = forest.trees, 0, 0, 0, 0.0
+    for slot in range(len(trees.sizes) - 1):
+        if trees.sizes[slot]:
+            num_hard += trees.bandwidths[slot] == HARD
+            num_soft += trees.bandwidths[slot] != HARD
+        for leaf in trees.leaves[slot, : trees.sizes[slot]]:
+            num_leaves, squares = num_leaves + 1, squares + float(leaf.value) ** 2
+    forest.state[0].hard_share = beta(generator, 1.0 + num_hard, _SOFT_ODDS + num_soft)
+    for _ in range(4):
+        _update_scale(generator, forest, num_leaves, squares)
+    _update_branching(generator, forest)
+    for _ in range(2):
+        _update_concentration(generator, forest)
+
+
+@helper
+def _update_scale(generator: Array, forest: Forest, num_leaves: int, squares: float) -> None:
+    prior, old = forest.prior, forest.state[0].scale
+    step = 1.7 / math.sqrt(num_leaves + 1) * normal(generator)
+    new = old * math.exp(step)
+    log_ratio = -num_leaves * step - prior.leaf_divisor * squares * (new**-2 - old**-2) / 2
+    log_ratio += log_scale_prior(new, prior.typical_scale, prior.heavy_tailed)
+    if accepts(generator, log_ratio - log_scale_prior(old, prior.typical_scale, prior.heavy_tailed)):
+        forest.state[0].scale = new
+
+
+@helper
+def _update_branching(generator: Array, forest: Forest) -> None:
+    """Its prior is Beta(2, 3)."""
+    old = forest.state[0].branching
+    new = old + 0.15 * normal(generator)
+    if 0 < new < 1:
+        first, second = forest.prior.branching
+        log_ratio = (first - 1) * math.log(new / old) + (second - 1) * math.log((1 - new) / (1 - old))
+        for slot in range(len(forest.trees.sizes) - 1):
+            log_ratio += math.log(shape_prior(forest.trees, slot, new) / shape_prior(forest.trees, slot, old))
+        if accepts(generator, log_ratio):
+            forest.state[0].branching = new
+
+
+@helper
+def _update_concentration(generator: Array, forest: Forest) -> None:
+    old = forest.state[0].concentration
+    new = old * math.exp(normal(generator))
+    if accepts(generator, _log_concentration_density(forest, new) - _log_concentration_density(forest, old)):
+        forest.state[0].concentration = new
+
+
+@helper
+def _log_concentration_density(forest: Forest, concentration: float) -> float:
+    """Of its logarithm, with the columns' chances integrated out. With p covariates, c / (c + p) is Beta(1/2, 1)."""
+    total, num_splits = (
+        math.log(concentration) * forest.prior.density
+        - (1 + forest.prior.density) * math.log(concentration + forest.num_covariates),
+        0,
+    )
+    for column, count in enumerate(forest.split_counts):
+        for earlier in range(count):
+            total += math.log((concentration * forest.shares[column] + earlier) / (concentration + num_splits))
+            num_splits += 1
+    return total
