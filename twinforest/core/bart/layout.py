@@ -50,7 +50,7 @@ class Layout:
         """Sum counts for the sampler's columns, on the last axis, into counts for the encoded ones."""
         if self._changes_nothing:
             return counts
-        sums = np.zeros((*counts.shape[:-1], len(self.names)), np.int64)
+        sums = np.zeros((*counts.shape[:-1], len(self.names)), counts.dtype)
         np.add.at(sums.T, self.sources, counts.T)
         return sums
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.bcf.moves import propose_locally, propose_structure
+from twinforest.native.bcf.moves import propose_locally, propose_structure, propose_tilt
 from twinforest.native.bcf.prior import Forest, accepts, update_prior
 from twinforest.native.bcf.regression import draw_coefficients, eliminate
 from twinforest.native.bcf.trees import MOST_LEAVES, TILE, add_multiple, copy_tree, dot, fill_bases, new_bases, padded
@@ -64,11 +64,14 @@ def update_forest(
 def _update_tree(generator: Array, forest: Forest, slot: int, covariates: Array, work: Workspace) -> None:
     trees, spare, held = forest.trees, len(forest.trees.sizes) - 1, 0
     evidence = _log_evidence(forest, slot, covariates, work, work.products[held])
-    for move in range(1 + forest.prior.num_local_moves):
+    for move in range(2 + forest.prior.num_local_moves):
         if move and not trees.sizes[slot]:
             return
         copy_tree(trees, slot, trees, spare)
-        ratio = propose_locally(generator, forest) if move else propose_structure(generator, forest, slot)
+        if not move:
+            ratio = propose_structure(generator, forest, slot)
+        else:
+            ratio = propose_tilt(generator, forest) if move == 1 else propose_locally(generator, forest)
         if ratio > 0:
             proposed = _log_evidence(forest, spare, covariates, work, work.products[1 - held])
             if accepts(generator, math.log(ratio) + proposed - evidence):

@@ -26,7 +26,7 @@ from twinforest.native.bcf.trees import LEAF, MOST_LEAVES, Trees, compacted, emp
 PROGNOSTIC = ForestPrior(
     occupancy=(1.0, 1.0),
     branching=(2.0, 3.0),
-    density=0.5,
+    density=2.0, upright=3.0, further=0.5,
     mean_bandwidth=0.1,
     leaf_divisor=10.0,
     typical_scale=1.0,
@@ -36,13 +36,14 @@ PROGNOSTIC = ForestPrior(
 EFFECT = ForestPrior(
     occupancy=(3.0, 3.0),
     branching=(2.0, 3.0),
-    density=0.5,
+    density=2.0, upright=3.0, further=0.5,
     mean_bandwidth=0.1,
     leaf_divisor=4.0,
     typical_scale=0.5,
     heavy_tailed=False,
     num_local_moves=2,
 )
+POWER = 1.0
 _NUM_STUMPS = 10
 # About a tenth of a second, counting a tree's own upkeep as so many rows.
 _ROWS_PER_STEP, _UPKEEP_ROWS = 50_000_000, 1000
@@ -89,6 +90,7 @@ class Model:
             shares, num_covariates = self._shares(hidden)
             forests.append(empty_forest(prior, num_slots if shares.any() else 0, shares, num_covariates, num_rows))
         weights = np.ones(num_rows) if data.weights is None else np.array(data.weights)
+        weights = weights * (1.0 if data.probit else POWER)
         num_stumps = _NUM_STUMPS * (options.heteroskedastic and not data.probit)
         response = np.zeros(num_rows) if data.probit else (data.y - data.offset - self.centre) / self.spread
         clusters = np.zeros(num_rows, np.int64) if data.clusters is None else np.array(data.clusters, np.int64)

@@ -6,8 +6,8 @@ Each returns the ratio of the priors times that of the proposals' chances, and 0
 import math
 
 from twinforest.core.typing import Array
-from twinforest.native.bcf.prior import Forest, draw_bandwidth, shape_prior
-from twinforest.native.bcf.trees import HARD, MOST_LEAVES, Trees
+from twinforest.native.bcf.prior import Forest, draw_bandwidth, draw_place, shape_prior
+from twinforest.native.bcf.trees import HARD, MOST_LEAVES, MOST_TILTS, Trees
 from twinforest.native.jit.compiler import helper
 from twinforest.native.random.mt32 import uniform
 from twinforest.native.random.variates import normal
@@ -16,6 +16,7 @@ _BIRTH = _DEATH = 0.4
 # A sparse forest seldom draws an unused column from its prior, so this share of proposals ignores the columns' use.
 _EXPLORING = 0.3
 _NO_COLUMN = -1
+_TILT_SPREAD = 0.75
 
 
 @helper
@@ -43,12 +44,52 @@ def propose_locally(generator: Array, forest: Forest) -> float:
 
 
 @helper
+def propose_tilt(generator: Array, forest: Forest) -> float:
+    """Add a column to the tilt, remove one, or move a weight."""
+    trees, choice, count = forest.trees, uniform(generator), forest.trees.num_tilts[-1]
+    if choice < 1 / 3 or not count:
+        if count == MOST_TILTS:
+            return 0.0
+        _add_tilt(generator, forest)
+        return _tilt_ratio(forest, count)
+    chosen = int(count * uniform(generator))
+    if choice < 2 / 3:
+        trees.tilts[-1, chosen], trees.num_tilts[-1] = trees.tilts[-1, count - 1], count - 1
+        return 1 / _tilt_ratio(forest, count - 1)
+    tilt = trees.tilts[-1, chosen]
+    old = tilt.weight
+    tilt.weight += 0.5 * normal(generator) * math.exp(-3 * uniform(generator))
+    return math.exp((old**2 - tilt.weight**2) / (2 * _TILT_SPREAD**2))
+
+
+@helper
+def _add_tilt(generator: Array, forest: Forest) -> None:
+    tilt = forest.trees.tilts[-1, forest.trees.num_tilts[-1]]
+    tilt.column, tilt.weight = draw_place(generator, forest.shares), _TILT_SPREAD * normal(generator)
+    forest.trees.num_tilts[-1] += 1
+
+
+@helper
+def _chance_of_more_tilts(forest: Forest, count: int) -> float:
+    return 0.0 if count == MOST_TILTS else forest.prior.further if count else forest.state[0].tilted_share
+
+
+@helper
+def _tilt_ratio(forest: Forest, count: int) -> float:
+    """For adding a tilt to so many. An upright tree always proposes that, and any other one time in three."""
+    goes_on = _chance_of_more_tilts(forest, count)
+    return goes_on * (1 - _chance_of_more_tilts(forest, count + 1)) / (1 - goes_on) / (1 if count else 3)
+
+
+@helper
 def _birth(generator: Array, forest: Forest, slot: int) -> float:
     trees, size = forest.trees, max(1, forest.trees.sizes[slot])
     if size == MOST_LEAVES:
         return 0.0
     if size == 1:
-        trees.bandwidths[-1] = draw_bandwidth(generator, forest)
+        trees.bandwidths[-1], trees.num_tilts[-1] = draw_bandwidth(generator, forest), 0
+        while uniform(generator) < _chance_of_more_tilts(forest, trees.num_tilts[-1]):
+            _add_tilt(generator, forest)
     leaf, trees.sizes[-1] = trees.leaves[-1, size], size + 1
     leaf.parent, leaf.cut = int(size * uniform(generator)), uniform(generator)
     leaf.column = _draw_column(generator, forest, _NO_COLUMN)

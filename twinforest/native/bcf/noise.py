@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.bcf.prior import accepts
+from twinforest.native.bcf.prior import accepts, draw_place
 from twinforest.native.bcf.trees import TILE, padded
 from twinforest.native.jit.compiler import helper
 from twinforest.native.jit.lanes import LANES, spread, sum_lanes, where
@@ -71,11 +71,8 @@ def update_noise(
 @helper
 def _update_stump(generator: Array, noise: Noise, slot: int, covariates: Array) -> None:
     """Propose an empty slot or a stump from the prior, with the multipliers integrated out."""
-    stump, column, cut = noise.stumps[slot], EMPTY, uniform(generator)
-    left = 2 * uniform(generator) - 1
-    for candidate, chance in enumerate(noise.chances):
-        if left > 0 and chance > 0:
-            left, column = left - chance, candidate
+    stump, cut = noise.stumps[slot], uniform(generator)
+    column = EMPTY if uniform(generator) < 0.5 else draw_place(generator, noise.chances)
     if stump.column == EMPTY and column == EMPTY:
         return
     if stump.column != EMPTY:

@@ -10,7 +10,7 @@ from scipy import special
 from twinforest.core.bart.engine import ANY_CLUSTER, Query
 from twinforest.core.bcf.scaling import UnitScale
 from twinforest.core.typing import Array
-from twinforest.native.bcf.trees import KeptTrees, add_draws, new_bases, padded
+from twinforest.native.bcf.trees import KeptTrees, add_draws, new_bases, padded, split_counts
 from twinforest.native.blockwise import BlockwiseDraws
 
 
@@ -50,7 +50,7 @@ class SoftPosterior(BlockwiseDraws):
 
     def total_splits(self, trees: KeptTrees) -> Array:
         """On each column, over all draws."""
-        return np.bincount(trees.split_columns, minlength=len(self.scale.knots))
+        return split_counts(trees.trees, len(self.scale.knots))
 
     def _evaluator(self, query: Query) -> Callable[[Query], Array]:
         is_plain_effect = query.quantity == "effect" and not self.probit
@@ -76,7 +76,7 @@ class SoftPosterior(BlockwiseDraws):
     def _sums(self, trees: KeptTrees, covariates: Array, part: Query, term: int) -> Array:
         """draws × rows: the forest with its common term, and that of each row's cluster."""
         fits = np.zeros((self.sigma.size, covariates.shape[1]), np.float32)
-        add_draws(trees, covariates, new_bases(), fits)
+        add_draws(trees, covariates, np.ones(covariates.shape[1], np.float32), new_bases(), fits)
         sums = fits[:, : len(part.X)] + self.terms[..., term].reshape(-1, 1)
         if self.clusters is not None and part.clusters is not None:
             sums += self.clusters[term].reshape(len(sums), -1)[:, part.clusters] * (part.clusters != ANY_CLUSTER)

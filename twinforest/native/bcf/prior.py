@@ -17,6 +17,7 @@ _STATE = np.dtype(
         ("scale", np.float64),
         ("branching", np.float64),  # A node at depth d >= 1 splits with the chance branching / d.
         ("hard_share", np.float64),
+        ("tilted_share", np.float64),
         ("concentration", np.float64),  # Of the Dirichlet prior on the columns' chances (Linero 2018).
     ]
 )
@@ -27,6 +28,8 @@ class ForestPrior(NamedTuple):
     """The shapes of the beta prior on the chance that a slot holds a tree."""
     branching: tuple[float, float]
     density: float
+    upright: float
+    further: float
     mean_bandwidth: float
     leaf_divisor: float
     """A leaf's variance is the squared scale over this."""
@@ -50,7 +53,7 @@ class Forest(NamedTuple):
 
 
 def empty_forest(prior: ForestPrior, num_slots: int, shares: Array, num_covariates: int, num_rows: int) -> Forest:
-    state = np.array([(prior.typical_scale, 0.4, 1 / (1 + _SOFT_ODDS), num_covariates)], _STATE)
+    state = np.array([(prior.typical_scale, 0.4, 1 / (1 + _SOFT_ODDS), 0.25, num_covariates)], _STATE)
     counts = np.zeros(len(shares), np.int64)
     return Forest(prior, shares, num_covariates, empty_slots(num_slots + 1), counts, state, np.zeros(num_rows))
 
@@ -59,6 +62,15 @@ def empty_forest(prior: ForestPrior, num_slots: int, shares: Array, num_covariat
 def accepts(generator: Array, log_ratio: float) -> bool:
     """Metropolis' rule, which refuses NaN."""
     return -exponential(generator) < log_ratio
+
+
+@helper
+def draw_place(generator: Array, chances: Array) -> int:
+    left, chosen = uniform(generator), 0
+    for place, chance in enumerate(chances):
+        if left > 0 and chance > 0:
+            left, chosen = left - chance, place
+    return chosen
 
 
 @helper
@@ -93,14 +105,16 @@ def shape_prior(trees: Trees, slot: int, branching: float) -> float:
 
 @helper
 def update_prior(generator: Array, forest: Forest) -> None:
-    trees, num_hard, num_soft, num_leaves, squares = forest.trees, 0, 0, 0, 0.0
+    trees, num_hard, num_soft, num_tilted, num_leaves, squares = forest.trees, 0, 0, 0, 0, 0.0
     for slot in range(len(trees.sizes) - 1):
         if trees.sizes[slot]:
             num_hard += trees.bandwidths[slot] == HARD
             num_soft += trees.bandwidths[slot] != HARD
+            num_tilted += trees.num_tilts[slot] > 0
         for leaf in trees.leaves[slot, : trees.sizes[slot]]:
             num_leaves, squares = num_leaves + 1, squares + float(leaf.value) ** 2
     forest.state[0].hard_share = beta(generator, 1.0 + num_hard, _SOFT_ODDS + num_soft)
+    forest.state[0].tilted_share = beta(generator, 1.0 + num_tilted, forest.prior.upright + num_hard + num_soft - num_tilted)
     for _ in range(4):
         _update_scale(generator, forest, num_leaves, squares)
     _update_branching(generator, forest)

@@ -1,9 +1,11 @@
 """Soft trees (Linero & Yang 2018), whose splits share each row between both sides.
 
 A tree is a list of leaves. The first is the root, and each later one was split off to the right of an earlier one.
+A tree may be tilted: other columns are then mixed into the column of its first split, wherever it splits on that.
 Rows go through in tiles, in single precision, so that a tree's bases stay in the fastest cache.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from twinforest.native.jit.lanes import LANES, larger, smaller, spread, sum_lane
 from twinforest.native.jit.memory import load, store
 
 MOST_LEAVES = 12
+MOST_TILTS = 8
 HARD = 1e-7
 """The bandwidth of a tree whose splits are ordinary ones."""
 TILE = ROWS_PER_BLOCK
@@ -22,6 +25,7 @@ STRIDE = 4 * LANES
 """Rows are padded to a multiple of this."""
 LEAF = np.dtype([("parent", np.int32), ("column", np.int32), ("cut", np.float32), ("value", np.float32)])
 """The first three fields describe the split that made the leaf, and mean nothing for the root."""
+TILT = np.dtype([("column", np.int32), ("weight", np.float32)])
 
 
 class Trees(NamedTuple):
@@ -30,36 +34,44 @@ class Trees(NamedTuple):
     bandwidths: Array
     leaves: Array
     """trees × MOST_LEAVES records of LEAF."""
+    num_tilts: Array
+    tilts: Array
+    """trees × MOST_TILTS records of TILT."""
 
 
 class KeptTrees(NamedTuple):
-    """The trees of all draws, without empty slots or unused leaves."""
+    """The trees of all draws, without empty slots."""
 
     counts: Array
     """The number of trees in each draw."""
-    sizes: Array
-    bandwidths: Array
-    parents: Array
-    """For each leaf, as are the rest."""
-    columns: Array
-    cuts: Array
-    values: Array
-
-    @property
-    def split_columns(self) -> Array:
-        return np.delete(self.columns, np.cumsum(self.sizes) - self.sizes)
+    trees: Trees
 
 
 def empty_slots(count: int) -> Trees:
-    return Trees(np.zeros(count, np.int64), np.zeros(count), np.zeros((count, MOST_LEAVES), LEAF))
+    leaves, tilts = np.zeros((count, MOST_LEAVES), LEAF), np.zeros((count, MOST_TILTS), TILT)
+    return Trees(np.zeros(count, np.int64), np.zeros(count), leaves, np.zeros(count, np.int64), tilts)
 
 
 def compacted(trees: Trees, num_draws: int) -> KeptTrees:
     """`trees` has as many slots for each draw."""
-    occupied, leaves = trees.sizes > 0, trees.leaves[np.arange(MOST_LEAVES) < trees.sizes[:, None]]
+    occupied = trees.sizes > 0
     counts = occupied.reshape(num_draws, len(occupied) // num_draws).sum(axis=1)
-    fields = (leaves[name].copy() for name in ("parent", "column", "cut", "value"))
-    return KeptTrees(counts, trees.sizes[occupied], trees.bandwidths[occupied], *fields)
+    return KeptTrees(counts, Trees(*(each[occupied] for each in trees)))
+
+
+def in_use(records: Array, counts: Array) -> Array:
+    """The mask of the trees' leaves or tilts that are not spare room."""
+    return np.arange(records.shape[1]) < counts[:, None]
+
+
+def split_counts(trees: Trees, num_columns: int) -> Array:
+    """A tilted split is shared among its columns by the squares of their weights."""
+    columns, is_tilt = trees.leaves["column"][:, 1:], in_use(trees.tilts, trees.num_tilts)
+    is_split, squares = in_use(columns, trees.sizes - 1), np.where(is_tilt, trees.tilts["weight"] ** 2, 0.0)
+    is_tilted, own_shares = is_split & (columns == columns[:, :1]), 1 / (1 + squares.sum(axis=1, keepdims=True))
+    of_tilts = squares * own_shares * is_tilted.sum(axis=1, keepdims=True)
+    counts = np.bincount(columns[is_split], np.where(is_tilted, own_shares, 1.0)[is_split], num_columns)
+    return counts + np.bincount(trees.tilts["column"][is_tilt], of_tilts[is_tilt], num_columns)
 
 
 def padded(values: Array) -> Array:
@@ -71,7 +83,8 @@ def padded(values: Array) -> Array:
 
 
 def new_bases() -> Array:
-    return np.zeros((MOST_LEAVES, TILE), np.float32)
+    """A tile for each leaf, and one for the tilted column."""
+    return np.zeros((MOST_LEAVES + 1, TILE), np.float32)
 
 
 @helper
@@ -79,18 +92,39 @@ def copy_tree(source: Trees, slot: int, target: Trees, target_slot: int) -> None
     target.sizes[target_slot], target.bandwidths[target_slot] = source.sizes[slot], source.bandwidths[slot]
     for leaf in range(source.sizes[slot]):
         target.leaves[target_slot, leaf] = source.leaves[slot, leaf]
+    target.num_tilts[target_slot] = source.num_tilts[slot]
+    for tilt in range(source.num_tilts[slot]):
+        target.tilts[target_slot, tilt] = source.tilts[slot, tilt]
 
 
-@inlined
+@helper
 def fill_bases(trees: Trees, slot: int, covariates: Array, roots: Array, first: int, bases: Array) -> None:
     """Share out the roots of the tile that starts at the row `first` among the tree's leaves."""
     tile = roots[first : first + TILE]
     for row in range(0, len(tile), LANES):
         store(bases, row, load(tile, row))
+    tilted = bases[MOST_LEAVES, : len(tile)]
+    if trees.num_tilts[slot]:
+        _mix_columns(trees, slot, covariates, first, tilted)
     for number in range(1, trees.sizes[slot]):
         leaf = trees.leaves[slot, number]
-        values = covariates[leaf.column, first : first + TILE]
+        is_tilted = trees.num_tilts[slot] > 0 and leaf.column == trees.leaves[slot, 1].column
+        values = tilted if is_tilted else covariates[leaf.column, first : first + TILE]
         _split(values, leaf.cut, trees.bandwidths[slot], bases[leaf.parent], bases[number])
+
+
+@inlined
+def _mix_columns(trees: Trees, slot: int, covariates: Array, first: int, tilted: Array) -> None:
+    """The mixture is centred on 1/2, and of independent columns is as spread out as they are."""
+    total = squares = 1.0
+    for tilt in trees.tilts[slot, : trees.num_tilts[slot]]:
+        total, squares = total + tilt.weight, squares + tilt.weight**2
+    factor = 1 / math.sqrt(squares)
+    for row in range(0, len(tilted), LANES):
+        store(tilted, row, (1 - factor * total) / 2)
+    add_multiple(covariates[trees.leaves[slot, 1].column, first:], factor, tilted)
+    for tilt in trees.tilts[slot, : trees.num_tilts[slot]]:
+        add_multiple(covariates[tilt.column, first:], factor * tilt.weight, tilted)
 
 
 @inlined
@@ -124,17 +158,12 @@ def dot(one: Array, other: Array) -> float:
 
 
 @kernel
-def add_draws(kept: KeptTrees, covariates: Array, bases: Array, fits: Array) -> None:
+def add_draws(kept: KeptTrees, covariates: Array, ones: Array, bases: Array, fits: Array) -> None:
     """Add each draw's sum of trees to its row of `fits`, for at most one tile of padded rows."""
-    tree = root = 0
-    for draw in range(len(kept.counts)):
-        for _ in range(kept.counts[draw]):
-            for row in range(0, fits.shape[1], LANES):
-                store(bases, row, 1.0)
-            for number in range(1, kept.sizes[tree]):
-                leaf = root + number
-                values, left = covariates[kept.columns[leaf]], bases[kept.parents[leaf]]
-                _split(values, kept.cuts[leaf], kept.bandwidths[tree], left, bases[number])
-            for number in range(kept.sizes[tree]):
-                add_multiple(bases[number], kept.values[root + number], fits[draw])
-            tree, root = tree + 1, root + kept.sizes[tree]
+    trees, first = kept.trees, 0
+    for draw, count in enumerate(kept.counts):
+        for slot in range(first, first + count):
+            fill_bases(trees, slot, covariates, ones, 0, bases)
+            for number in range(trees.sizes[slot]):
+                add_multiple(bases[number], trees.leaves[slot, number].value, fits[draw])
+        first += count
