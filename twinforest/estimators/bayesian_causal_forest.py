@@ -58,6 +58,9 @@ class BayesianCausalForest(Sampled[BcfFit]):
         The most trees for the effect.
     heteroskedastic : bool
         Let the noise's variance depend on the covariates and the arm.
+    likelihood_power : float
+        A continuous outcome's likelihood is raised to this power. Below 1, the trees follow noise less readily, and
+        intervals are wider, which allows for the model's being only an approximation.
     n_burn : int
         The number of sweeps that each chain discards.
     n_samples : int
@@ -92,8 +95,9 @@ class BayesianCausalForest(Sampled[BcfFit]):
     _stored_as = "bayesian_causal_forest"
 
     n_prognostic_trees: int = 30
-    n_effect_trees: int = 10
+    n_effect_trees: int = 20
     heteroskedastic: bool = True
+    likelihood_power: float = 0.75
     n_burn: int = 200
     n_samples: int = 300
     n_thin: int = 2

@@ -18,6 +18,7 @@ class BcfOptions:
     n_prognostic_trees: int
     n_effect_trees: int
     heteroskedastic: bool
+    likelihood_power: float
     n_burn: int
     n_samples: int
     """The sweeps after the burn-in, of which every `n_thin`-th is kept."""
@@ -43,6 +44,7 @@ def check_options(given: dict[str, Any]) -> BcfOptions:
         n_prognostic_trees=settings.whole_number("n_prognostic_trees", given["n_prognostic_trees"], most=_MOST_SLOTS),
         n_effect_trees=settings.whole_number("n_effect_trees", given["n_effect_trees"], most=_MOST_SLOTS),
         heteroskedastic=settings.flag("heteroskedastic", given["heteroskedastic"]),
+        likelihood_power=settings.number_in("likelihood_power", given["likelihood_power"], 0, 1, "(]"),
         n_burn=settings.whole_number("n_burn", given["n_burn"], least=0),
         n_samples=settings.whole_number("n_samples", given["n_samples"], least=n_thin),
         n_thin=n_thin,

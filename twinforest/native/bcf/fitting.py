@@ -21,29 +21,27 @@ from twinforest.native.bcf.noise import plain_noise
 from twinforest.native.bcf.posterior import ClusterDraws, SoftPosterior
 from twinforest.native.bcf.prior import ForestPrior, empty_forest
 from twinforest.native.bcf.sampler import Record, Sampler, Schedule, run_sweeps
-from twinforest.native.bcf.trees import LEAF, MOST_LEAVES, Trees, compacted, empty_slots, padded
+from twinforest.native.bcf.trees import Trees, compacted, empty_slots, padded
 
 PROGNOSTIC = ForestPrior(
     occupancy=(1.0, 1.0),
-    branching=(2.0, 3.0),
-    density=2.0, upright=3.0, further=0.5,
-    mean_bandwidth=0.1,
+    density=0.5,
+    mean_bandwidth=0.15,
     leaf_divisor=10.0,
     typical_scale=1.0,
-    heavy_tailed=True,
+    scale_shapes=(0.5, 0.5),
     num_local_moves=1,
 )
+# Its scale keeps away from 0, or intervals would be too narrow for effects that vary too little to be detected.
 EFFECT = ForestPrior(
-    occupancy=(3.0, 3.0),
-    branching=(2.0, 3.0),
-    density=2.0, upright=3.0, further=0.5,
+    occupancy=(1.5, 2.0),
+    density=1.0,
     mean_bandwidth=0.1,
-    leaf_divisor=4.0,
-    typical_scale=0.5,
-    heavy_tailed=False,
+    leaf_divisor=5.0,
+    typical_scale=0.25,
+    scale_shapes=(1.5, 0.5),
     num_local_moves=2,
 )
-POWER = 1.0
 _NUM_STUMPS = 10
 # About a tenth of a second, counting a tree's own upkeep as so many rows.
 _ROWS_PER_STEP, _UPKEEP_ROWS = 50_000_000, 1000
@@ -80,17 +78,18 @@ class Model:
         covariates = padded(scale.apply(data.X, np.flatnonzero(scale.varies)))
         return cls(data, roles, options, scale, covariates, design, *map(float, moments))
 
-    def start(self, generator: Array) -> Sampler:
+    def start(self, generator: Array, priors: tuple[ForestPrior, ForestPrior] = (PROGNOSTIC, EFFECT)) -> Sampler:
         data, options, roles, num_rows = self.data, self.options, self.roles, len(self.data.y)
         forests, effect_slots = [], 0 if roles.treatment is None else options.n_effect_trees
         for prior, num_slots, hidden in (
-            (PROGNOSTIC, options.n_prognostic_trees, [roles.treatment]),
-            (EFFECT, effect_slots, [roles.treatment, roles.propensity]),
+            (priors[0], options.n_prognostic_trees, [roles.treatment]),
+            (priors[1], effect_slots, [roles.treatment, roles.propensity]),
         ):
             shares, num_covariates = self._shares(hidden)
             forests.append(empty_forest(prior, num_slots if shares.any() else 0, shares, num_covariates, num_rows))
-        weights = np.ones(num_rows) if data.weights is None else np.array(data.weights)
-        weights = weights * (1.0 if data.probit else POWER)
+        # A power would leave the latent variables of a binary outcome without an exact update.
+        weights = np.full(num_rows, 1.0 if data.probit else options.likelihood_power)
+        weights *= 1.0 if data.weights is None else data.weights
         num_stumps = _NUM_STUMPS * (options.heteroskedastic and not data.probit)
         response = np.zeros(num_rows) if data.probit else (data.y - data.offset - self.centre) / self.spread
         clusters = np.zeros(num_rows, np.int64) if data.clusters is None else np.array(data.clusters, np.int64)
@@ -129,7 +128,8 @@ def sample_posterior(
         data = replace(data, clusters=None)
     num_draws = options.n_chains * options.draws_per_chain
     num_clusters = 0 if data.clusters is None else int(data.clusters.max()) + 1
-    per_draw = (options.n_prognostic_trees + options.n_effect_trees) * MOST_LEAVES * LEAF.itemsize + 16 * num_clusters
+    per_slot = sum(each.nbytes for each in empty_slots(1))
+    per_draw = (options.n_prognostic_trees + options.n_effect_trees) * per_slot + 16 * num_clusters
     require_memory(
         3 * num_draws * per_draw, f"Keeping {counted(num_draws, 'draw')}", "Lower n_samples, or raise n_thin."
     )

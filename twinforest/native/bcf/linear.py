@@ -113,7 +113,7 @@ def _update_spreads(generator: Array, linear: Linear) -> None:
         old, typical = linear.spreads[column], _PRIOR_SPREADS[column]
         new = linear.spreads[column] = old * _random_factor(generator)
         proposed = _log_evidence(linear)
-        prior_change = log_scale_prior(new, typical, False) - log_scale_prior(old, typical, False)
+        prior_change = math.log(new / old) - (new**2 - old**2) / (2 * typical**2)
         if accepts(generator, proposed - evidence + prior_change):
             evidence = proposed
         else:
@@ -127,9 +127,7 @@ def _draw_stretch(generator: Array, effects: Forest, square: float, product: flo
     for step in range(7):
         new = stretch * _random_factor(generator) if step else stretch
         proposed = (new - 1) * (product - (new - 1) * square / 2)
-        proposed += log_scale_prior(
-            new * effects.state[0].scale, effects.prior.typical_scale, effects.prior.heavy_tailed
-        )
+        proposed += log_scale_prior(effects.prior, new * effects.state[0].scale)
         if accepts(generator, proposed - density):
             stretch, density = new, proposed
     return stretch

@@ -16,7 +16,8 @@ _BIRTH = _DEATH = 0.4
 # A sparse forest seldom draws an unused column from its prior, so this share of proposals ignores the columns' use.
 _EXPLORING = 0.3
 _NO_COLUMN = -1
-_TILT_SPREAD = 0.75
+FURTHER_TILT, TILT_SPREAD = 0.5, 0.75
+"""The chance that a tilted tree mixes in yet another column, and the standard deviation of a column's weight."""
 
 
 @helper
@@ -59,19 +60,19 @@ def propose_tilt(generator: Array, forest: Forest) -> float:
     tilt = trees.tilts[-1, chosen]
     old = tilt.weight
     tilt.weight += 0.5 * normal(generator) * math.exp(-3 * uniform(generator))
-    return math.exp((old**2 - tilt.weight**2) / (2 * _TILT_SPREAD**2))
+    return math.exp((old**2 - tilt.weight**2) / (2 * TILT_SPREAD**2))
 
 
 @helper
 def _add_tilt(generator: Array, forest: Forest) -> None:
     tilt = forest.trees.tilts[-1, forest.trees.num_tilts[-1]]
-    tilt.column, tilt.weight = draw_place(generator, forest.shares), _TILT_SPREAD * normal(generator)
+    tilt.column, tilt.weight = draw_place(generator, forest.shares), TILT_SPREAD * normal(generator)
     forest.trees.num_tilts[-1] += 1
 
 
 @helper
 def _chance_of_more_tilts(forest: Forest, count: int) -> float:
-    return 0.0 if count == MOST_TILTS else forest.prior.further if count else forest.state[0].tilted_share
+    return 0.0 if count == MOST_TILTS else FURTHER_TILT if count else forest.state[0].tilted_share
 
 
 @helper

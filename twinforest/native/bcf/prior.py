@@ -11,12 +11,13 @@ from twinforest.native.jit.compiler import helper
 from twinforest.native.random.mt32 import uniform
 from twinforest.native.random.variates import beta, exponential, normal
 
-_SOFT_ODDS = 3.0
+# The shapes of beta priors.
+HARD_SHARE, TILTED_SHARE, BRANCHING = (1.0, 3.0), (1.0, 4.0), (2.0, 3.0)
 _STATE = np.dtype(
     [
         ("scale", np.float64),
         ("branching", np.float64),  # A node at depth d >= 1 splits with the chance branching / d.
-        ("hard_share", np.float64),
+        ("hard_share", np.float64),  # Of the trees, as is the next.
         ("tilted_share", np.float64),
         ("concentration", np.float64),  # Of the Dirichlet prior on the columns' chances (Linero 2018).
     ]
@@ -26,16 +27,14 @@ _STATE = np.dtype(
 class ForestPrior(NamedTuple):
     occupancy: tuple[float, float]
     """The shapes of the beta prior on the chance that a slot holds a tree."""
-    branching: tuple[float, float]
     density: float
-    upright: float
-    further: float
+    """With p covariates, concentration / (concentration + p) is Beta(density, 1)."""
     mean_bandwidth: float
     leaf_divisor: float
     """A leaf's variance is the squared scale over this."""
     typical_scale: float
-    heavy_tailed: bool
-    """Whether the scale is half-Cauchy, or half-normal."""
+    scale_shapes: tuple[float, float]
+    """Those of the beta prior on scale² / (scale² + typical_scale²). Two halves make the scale half-Cauchy."""
     num_local_moves: int
 
 
@@ -53,7 +52,8 @@ class Forest(NamedTuple):
 
 
 def empty_forest(prior: ForestPrior, num_slots: int, shares: Array, num_covariates: int, num_rows: int) -> Forest:
-    state = np.array([(prior.typical_scale, 0.4, 1 / (1 + _SOFT_ODDS), 0.25, num_covariates)], _STATE)
+    means = (first / (first + second) for first, second in (BRANCHING, HARD_SHARE, TILTED_SHARE))
+    state = np.array([(prior.typical_scale, *means, num_covariates)], _STATE)
     counts = np.zeros(len(shares), np.int64)
     return Forest(prior, shares, num_covariates, empty_slots(num_slots + 1), counts, state, np.zeros(num_rows))
 
@@ -83,10 +83,10 @@ def draw_bandwidth(generator: Array, forest: Forest) -> float:
 
 
 @helper
-def log_scale_prior(scale: float, typical: float, heavy_tailed: bool) -> float:
+def log_scale_prior(prior: ForestPrior, scale: float) -> float:
     """The density of the scale's logarithm."""
-    square = (scale / typical) ** 2
-    return math.log(scale) - (math.log1p(square) if heavy_tailed else square / 2)
+    first, second = prior.scale_shapes
+    return 2 * first * math.log(scale) - (first + second) * math.log1p((scale / prior.typical_scale) ** 2)
 
 
 @helper
@@ -105,16 +105,17 @@ def shape_prior(trees: Trees, slot: int, branching: float) -> float:
 
 @helper
 def update_prior(generator: Array, forest: Forest) -> None:
-    trees, num_hard, num_soft, num_tilted, num_leaves, squares = forest.trees, 0, 0, 0, 0, 0.0
+    trees, state, squares = forest.trees, forest.state[0], 0.0
+    num_trees = num_hard = num_tilted = num_leaves = 0
     for slot in range(len(trees.sizes) - 1):
         if trees.sizes[slot]:
+            num_trees += 1
             num_hard += trees.bandwidths[slot] == HARD
-            num_soft += trees.bandwidths[slot] != HARD
             num_tilted += trees.num_tilts[slot] > 0
         for leaf in trees.leaves[slot, : trees.sizes[slot]]:
             num_leaves, squares = num_leaves + 1, squares + float(leaf.value) ** 2
-    forest.state[0].hard_share = beta(generator, 1.0 + num_hard, _SOFT_ODDS + num_soft)
-    forest.state[0].tilted_share = beta(generator, 1.0 + num_tilted, forest.prior.upright + num_hard + num_soft - num_tilted)
+    state.hard_share = beta(generator, HARD_SHARE[0] + num_hard, HARD_SHARE[1] + num_trees - num_hard)
+    state.tilted_share = beta(generator, TILTED_SHARE[0] + num_tilted, TILTED_SHARE[1] + num_trees - num_tilted)
     for _ in range(4):
         _update_scale(generator, forest, num_leaves, squares)
     _update_branching(generator, forest)
@@ -128,18 +129,17 @@ def _update_scale(generator: Array, forest: Forest, num_leaves: int, squares: fl
     step = 1.7 / math.sqrt(num_leaves + 1) * normal(generator)
     new = old * math.exp(step)
     log_ratio = -num_leaves * step - prior.leaf_divisor * squares * (new**-2 - old**-2) / 2
-    log_ratio += log_scale_prior(new, prior.typical_scale, prior.heavy_tailed)
-    if accepts(generator, log_ratio - log_scale_prior(old, prior.typical_scale, prior.heavy_tailed)):
+    log_ratio += log_scale_prior(prior, new)
+    if accepts(generator, log_ratio - log_scale_prior(prior, old)):
         forest.state[0].scale = new
 
 
 @helper
 def _update_branching(generator: Array, forest: Forest) -> None:
-    """Its prior is Beta(2, 3)."""
     old = forest.state[0].branching
     new = old + 0.15 * normal(generator)
     if 0 < new < 1:
-        first, second = forest.prior.branching
+        first, second = BRANCHING
         log_ratio = (first - 1) * math.log(new / old) + (second - 1) * math.log((1 - new) / (1 - old))
         for slot in range(len(forest.trees.sizes) - 1):
             log_ratio += math.log(shape_prior(forest.trees, slot, new) / shape_prior(forest.trees, slot, old))
@@ -157,12 +157,9 @@ def _update_concentration(generator: Array, forest: Forest) -> None:
 
 @helper
 def _log_concentration_density(forest: Forest, concentration: float) -> float:
-    """Of its logarithm, with the columns' chances integrated out. With p covariates, c / (c + p) is Beta(1/2, 1)."""
-    total, num_splits = (
-        math.log(concentration) * forest.prior.density
-        - (1 + forest.prior.density) * math.log(concentration + forest.num_covariates),
-        0,
-    )
+    """Of its logarithm, with the columns' chances integrated out."""
+    density, num_splits = forest.prior.density, 0
+    total = density * math.log(concentration) - (density + 1) * math.log(concentration + forest.num_covariates)
     for column, count in enumerate(forest.split_counts):
         for earlier in range(count):
             total += math.log((concentration * forest.shares[column] + earlier) / (concentration + num_splits))
