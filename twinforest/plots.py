@@ -301,7 +301,7 @@ def traces(fit: Any, name: str | None = None, *, ax: Any = None) -> Any:
 
     Parameters
     ----------
-    fit : Bart or CausalBart
+    fit : Bart, CausalBart or BayesianCausalForest
         A fitted model.
     name : str, optional
         One of the keys of `fit.traces()`. The default is the first.

@@ -34,7 +34,8 @@ def test_a_quick_table_stands_beside_the_published_one_and_resumes(run, tmp_path
     first = run("reproduce", "table1", "--quick", "--out", tmp_path, "--json")
     cells = {(cell["d"], cell["method"]): cell for cell in first.json["table1"]["table"]}
     assert cells[40, "forest"]["published coverage"] == "0.792 (0.014)"
-    assert [cell["matches"] for cell in cells.values()] == ["yes", "yes", "yes", "yes", "-"] * 2
+    assert [cell["matches"] for cell in cells.values()] == ["yes", "yes", "yes", "yes", "-", "-"] * 2
+    assert float(cells[40, "BCF"]["coverage"].split()[0]) > 0.94
     (store,) = (tmp_path / "studies").iterdir()
     times = load_study(store).fits["seconds"]
     assert "6 of 6 forest and k-NN cells" in run("reproduce", "table1", "--quick", "--out", tmp_path).out
@@ -51,7 +52,7 @@ def test_a_cell_that_is_off_is_a_miss():
 
 def test_the_figures_are_written(run, survey, tmp_path):
     result = run("reproduce", "welfare", "figure3", "figure4", "--quick", "--data", survey, "--out", tmp_path, "--json")
-    assert [row["average effect"] for row in result.json["welfare"]["table"]] == pytest.approx([0.5] * 3, abs=0.08)
+    assert [row["average effect"] for row in result.json["welfare"]["table"]] == pytest.approx([0.5] * 4, abs=0.08)
     variances = [row["median variance"] for row in result.json["figure3"]["table"]]
     assert variances[-1] < variances[0]
     assert all(row["forest MSE"] < row["k-NN MSE"] for row in result.json["figure4"]["table"])

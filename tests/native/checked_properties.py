@@ -178,6 +178,15 @@ def test_random_intercepts_effects_and_cross_validation(seed, is_binary, num_clu
 
 
 @FEW
+@given(st.integers(0, 2**31 - 1), st.booleans(), st.sampled_from([20, 64, 530]), st.sampled_from([None, 2, 9]))
+def test_a_bayesian_causal_forest(seed, is_binary, n, num_clusters):
+    rng, settings = np.random.default_rng(seed), {"n_burn": 30, "n_samples": 9, "n_chains": 1, "seed": seed}
+    (X, y), clusters = random_data(rng, n, is_binary), num_clusters and rng.permutation(n) % num_clusters
+    fit = twinforest.BayesianCausalForest(**settings).fit(X, y, np.arange(n) % 2, clusters=clusters)
+    assert np.isfinite([*fit.predict(), *fit.predict(X[:1])]).all()
+
+
+@FEW
 @given(st.integers(0, 2**31 - 1), st.integers(1, 700))
 def test_random_numbers(seed, count):
     stream = twinforest.RRandom(seed)

@@ -11,7 +11,7 @@ import numpy as np
 
 from twinforest.core.typing import Array
 
-_NUM_KNOTS = 129
+NUM_KNOTS = 129
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class UnitScale:
 
     @classmethod
     def of(cls, X: Array) -> Self:
-        knots, levels = np.empty((2, X.shape[1], _NUM_KNOTS))
-        places = np.linspace(0, len(X) - 1, _NUM_KNOTS).round().astype(np.int64)
+        knots, levels = np.empty((2, X.shape[1], NUM_KNOTS))
+        places = np.linspace(0, len(X) - 1, NUM_KNOTS).round().astype(np.int64)
         for column, values in enumerate(X.T):
             ordered = np.sort(values) / 2
             knots[column] = chosen = ordered[places]

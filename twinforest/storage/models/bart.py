@@ -37,7 +37,7 @@ from twinforest.storage.models.schema import (
 )
 from twinforest.storage.models.values import stream_from
 
-_COLUMNS = "sampler columns"
+SAMPLER_COLUMNS = "sampler columns"
 
 
 class StreamState(Field):
@@ -54,7 +54,7 @@ def _check_matrix(matrix: ModelMatrix, context: Context) -> None:
     require(matrix.used is None or matrix.used.any(), "no row was fitted")
 
 
-def _check_fit(fit: fits.BartFit, context: Context) -> None:
+def _check_fit(fit: fits.SampledFit, context: Context) -> None:
     names, labels, posterior = fit.matrix.layout.names, fit.cluster_labels, fit.posterior
     added = [name for name in names[fit.sample.X.shape[1] :] if labels is None or not name.startswith("(cluster).")]
     require(len(names) >= fit.sample.X.shape[1], "the sampler's columns do not fit X")
@@ -66,7 +66,7 @@ def _check_fit(fit: fits.BartFit, context: Context) -> None:
             labels is not None and posterior.intercepts.shape[2] == len(fit.fitted_clusters),
             "the intercepts do not fit",
         )
-    if not isinstance(fit, fits.CausalBartFit):
+    if not isinstance(fit, fits.CausalFit):
         return require(not added, "the sampler's columns do not fit X")
     with_propensity = [fits.PROPENSITY] * (fit.w_hat is not None) + [fits.TREATMENT]
     require(added in ([fits.TREATMENT], with_propensity), "the sampler's columns do not fit X")
@@ -108,11 +108,11 @@ def _options(**own: Field) -> Record:
     )
 
 
-_DRAWS, _NUMBERS = ArrayOf(np.float64, "chains", "draws", finite=True), ArrayOf(np.float64, None, finite=True)
+DRAWS, _NUMBERS = ArrayOf(np.float64, "chains", "draws", finite=True), ArrayOf(np.float64, None, finite=True)
 POSTERIOR_DRAWS: dict[str, Any] = {
-    "sigma": _DRAWS,
-    "k": _DRAWS,
-    "tau": Maybe(_DRAWS),
+    "sigma": DRAWS,
+    "k": DRAWS,
+    "tau": Maybe(DRAWS),
     "intercepts": Maybe(ArrayOf(np.float64, "chains", "draws", None, finite=True)),
     "sigest": REAL,
     "stream_state": Maybe(StreamState()),
@@ -123,12 +123,12 @@ _LAYOUT = Record(
     Layout,
     _check_layout,
     names=Each(TEXT, list),
-    sources=ArrayOf(np.int64, _COLUMNS),
-    fills=ArrayOf(np.float64, _COLUMNS),
-    marks_gaps=ArrayOf(bool, _COLUMNS),
+    sources=ArrayOf(np.int64, SAMPLER_COLUMNS),
+    fills=ArrayOf(np.float64, SAMPLER_COLUMNS),
+    marks_gaps=ArrayOf(bool, SAMPLER_COLUMNS),
 )
 _FORMULA = Maybe(Record(Formula, terms=Each(TEXT), offsets=Each(TEXT), state=Value(dict)))
-_BART: dict[str, Any] = {
+SAMPLED_FIT: dict[str, Any] = {
     "check": _check_fit,
     "event": ANY,
     "formula": _FORMULA,
@@ -136,13 +136,13 @@ _BART: dict[str, Any] = {
     "matrix": Record(
         ModelMatrix,
         _check_matrix,
-        X=per_row(_COLUMNS),
+        X=per_row(SAMPLER_COLUMNS),
         offset=_NUMBERS,
         layout=_LAYOUT,
         used=Maybe(ArrayOf(bool, "rows")),
     ),
-    "posterior": ByEngine("bart"),
 }
+_BART = SAMPLED_FIT | {"posterior": ByEngine("bart")}
 # Each short fit sets these for itself, or has no use for them.
 _SHORT_OPTIONS = _options(
     n_cuts=Derived(lambda _: np.empty(0, np.int64)),
@@ -157,7 +157,7 @@ _CROSS_FITTING = Record(
     seed=WHOLE,
     held_out=Derived(lambda _: None),
 )
-_PER_COLUMN = ArrayOf(np.float64, _COLUMNS, finite=True)
+_PER_COLUMN = ArrayOf(np.float64, SAMPLER_COLUMNS, finite=True)
 _LOGISTIC = Record(LogisticModel, layout=_LAYOUT, centres=_PER_COLUMN, intercept=REAL, slopes=_PER_COLUMN)
 _BART_FIT = fit_record(fits.BartFit, **_BART)
 
@@ -182,7 +182,10 @@ BART_FITS: dict[str, Field] = {
         formula=_FORMULA,
         layout=_LAYOUT,
         options=_options(
-            n_cuts=ArrayOf(np.int64, _COLUMNS), seed=earlier("seed"), sigest=Maybe(REAL), split_probs=Maybe(_PER_COLUMN)
+            n_cuts=ArrayOf(np.int64, SAMPLER_COLUMNS),
+            seed=earlier("seed"),
+            sigest=Maybe(REAL),
+            split_probs=Maybe(_PER_COLUMN),
         ),
         chains=ByEngine("bart_sampler"),
         test=Maybe(ArrayOf(np.float64, None, "columns")),

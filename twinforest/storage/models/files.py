@@ -16,13 +16,14 @@ from twinforest.core.export import replacing
 from twinforest.core.messages import quoted
 from twinforest.core.typing import Array
 from twinforest.storage.models.bart import BART_FITS
+from twinforest.storage.models.bcf import BCF_FITS
 from twinforest.storage.models.fits import FITS
 from twinforest.storage.models.format1 import Migration
 from twinforest.storage.models.schema import ANY, Context, require
 from twinforest.storage.models.values import Encoder, decode
 
 FORMAT_VERSION = 2
-_FITS = FITS | BART_FITS
+_FITS = FITS | BART_FITS | BCF_FITS
 _KIND = "twinforest model"
 _CONTENTS = "model.json"
 # What the archive, the JSON, an array's header or a part of the wrong type can raise.

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from twinforest.estimators.bayesian_causal_forest import BayesianCausalForest
 from twinforest.estimators.causal_forest import CausalForest
 from twinforest.estimators.causal_knn import CausalKNN
 from twinforest.estimators.double_sample_forest import DoubleSampleForest
@@ -13,7 +14,7 @@ from twinforest.validation.designs import design
 from twinforest.validation.published import reported
 from twinforest.validation.published.parts import Part, RowsOnly, Run, published_bart
 
-# The extra column is not part of the published study. With grf's 2,000 trees it would take longer than all the rest.
+# grf's forest is not part of the published study. With its 2,000 trees it would take longer than all the rest.
 _GRF_TREES = 500
 
 
@@ -49,10 +50,8 @@ def reproduce_table(number: int, run: Run) -> Part:
         "BART": published_bart(experiment.bart_trees),
         **{f"{k}-NN": CausalKNN(k=k) for k in experiment.neighbours},
     }
-    estimators = {
-        name: RowsOnly(estimator)
-        for name, estimator in {**published, "grf-style": CausalForest(num_trees=_GRF_TREES)}.items()
-    }
+    further = {"grf-style": CausalForest(num_trees=_GRF_TREES), "BCF": BayesianCausalForest()}
+    estimators = {name: RowsOnly(estimator) for name, estimator in (published | further).items()}
     replications = experiment.quick_replications if run.quick else experiment.replications
     measures = run.study(f"table{number}", designs, estimators, replications).measures.set_index(
         ["design", "estimator", "measure"]

@@ -11,6 +11,7 @@ import pandas as pd
 
 from twinforest.core.cache import cache_folder
 from twinforest.core.export import replacing
+from twinforest.estimators.bayesian_causal_forest import BayesianCausalForest
 from twinforest.estimators.double_sample_forest import DoubleSampleForest
 from twinforest.estimators.propensity_forest import PropensityForest
 from twinforest.reporting.figures import panels
@@ -91,6 +92,7 @@ def reproduce_welfare(run: Run) -> Part:
         "BART": published_bart(100),
         "double-sample forest": DoubleSampleForest(num_trees=num_trees, sample_size=len(survey) // 20),
         "propensity forest": PropensityForest(num_trees=num_trees, sample_size=len(survey) // 10),
+        "BCF": BayesianCausalForest(),
     }
     fits = {
         name: as_factory(estimator)(distant_seed(run.seed, 0, side)).fit(survey[COVARIATES], survey["y"], survey["w"])
@@ -144,7 +146,7 @@ def _subgroup_figure(groups: dict[str, dict[str, pd.DataFrame]]) -> Any:
 
 
 def _histograms(effects: dict[str, Any]) -> Any:
-    figure, axes = panels(len(effects), sharex=True)
+    figure, axes = panels(len(effects), columns=2, sharex=True)
     for place, (ax, (name, values)) in enumerate(zip(axes, effects.items(), strict=True)):
         edges = np.arange(np.floor(values.min() / _BIN_WIDTH), values.max() / _BIN_WIDTH + 1) * _BIN_WIDTH
         ax.hist(values, edges, color=f"C{place}")
