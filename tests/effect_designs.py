@@ -79,3 +79,33 @@ def real_covariates(rng):
 def weak_slope(rng, n=500):
     X = rng.normal(size=(n + NUM_NEW, 5))
     return additive(rng, X, 0.5, X[:, 1], 0.3 + 0.15 * X[:, 0], lambda w: rng.normal(size=len(w)))
+
+
+def linear(rng, n=2000, share=0.5):
+    X = rng.normal(size=(n + NUM_NEW, 5))
+    return additive(rng, X, share, X[:, 1], 1 + X[:, 0], lambda w: rng.normal(size=len(w)))
+
+
+def rare_treatment(rng):
+    return linear(rng, share=0.04)
+
+
+def many_levels(rng, n=2000):
+    X, levels = pd.DataFrame(rng.normal(size=(n + NUM_NEW, 4))).add_prefix("x"), rng.integers(40, size=n + NUM_NEW)
+    baseline, effects = X["x1"].to_numpy() + rng.normal(0, 0.5, 40)[levels], 1.0 * (levels < 15)
+    X["site"] = pd.Categorical(levels)
+    return additive(rng, X, 0.5, baseline, effects, lambda w: rng.normal(size=len(w)))
+
+
+def spending(rng, n=2000):
+    """Most rows spend nothing, and the rest an exponential amount."""
+    X, w = rng.normal(size=(n + NUM_NEW, 5)), rng.random(n + NUM_NEW) < 0.5
+    control, treated = expit(X[:, 1] - 2), expit(X[:, 1] - 1)
+    y = (rng.random(len(X)) < np.where(w, treated, control)) * rng.exponential(10, len(X))
+    return dataset(X, y, w, 10 * (treated - control))
+
+
+def counts(rng, n=2000):
+    X, w = rng.normal(size=(n + NUM_NEW, 5)), rng.random(n + NUM_NEW) < 0.5
+    control = np.exp(0.7 * X[:, 1] - 1)
+    return dataset(X, 1.0 * rng.poisson(control * (1 + 0.6 * w)), w, 0.6 * control)

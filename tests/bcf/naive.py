@@ -6,7 +6,7 @@ from twinforest.core.bart.data import BartData
 from twinforest.core.bcf.options import BcfOptions, Roles
 from twinforest.native.bcf import fitting
 from twinforest.native.bcf.sampler import Schedule, run_sweeps
-from twinforest.native.bcf.trees import HARD, MOST_LEAVES, MOST_TILTS
+from twinforest.native.bcf.trees import HARD, MOST_LEAVES, MOST_TILTS, STRAIGHT
 from twinforest.native.random.mt32 import seeded_generator
 
 # With the defaults' tails, one draw in a hundred would be too large for any short run to leave.
@@ -16,15 +16,19 @@ LIGHT_TAILED = tuple(
 
 
 def new_sampler(num_rows, seed, *, probit=False, num_clusters=None, weight=1.0, num_slots=(3, 4)):
-    """The second and third columns are one covariate's. The last two are the propensity and the treatment."""
+    """The second and third columns are one covariate's. The last two are the propensity and the treatment.
+
+    With clusters, that covariate also counts as a category.
+    """
     rng, rows = np.random.default_rng(0), np.arange(num_rows)
     X = np.c_[rng.random((num_rows, 4)), 0.4 + rng.random(num_rows) / 5, rows % 2]
     clusters = None if num_clusters is None else rows // 2 % num_clusters
     data = BartData(X, rows % 2 * 1.0, np.full(num_rows, weight), np.full(num_rows, 0.3 * probit), probit, clusters)
+    categories = [] if clusters is None else [np.array([1, 2])]
     options = BcfOptions(
         *num_slots, heteroskedastic=True, likelihood_power=1.0, n_burn=0, n_samples=1, n_thin=1, n_chains=1
     )
-    model = fitting.Model.of(data, Roles(np.array([0, 1, 1, 2, 3, 4]), 4, 5), options, False)
+    model = fitting.Model.of(data, Roles(np.array([0, 1, 1, 2, 3, 4]), categories, 4, 5), options, False)
     return model.start(seeded_generator(seed), LIGHT_TAILED)
 
 
@@ -55,7 +59,8 @@ def tree_sum(trees, slots, covariates):
                     weights
                 )
             v = np.clip((values - leaf["cut"]) / (8 * trees.bandwidths[slot]), -1, 1)
-            bases.append(bases[leaf["parent"]] * (1 + v) ** 4 / ((1 + v) ** 4 + (1 - v) ** 4))
+            gate = (1 + v) ** 4 / ((1 + v) ** 4 + (1 - v) ** 4)
+            bases.append(bases[leaf["parent"]] * (2.5 * values - 0.75 if trees.bandwidths[slot] == STRAIGHT else gate))
             bases[leaf["parent"]] = bases[leaf["parent"]] - bases[-1]
         total += sum(value * basis for value, basis in zip(leaves["value"], bases, strict=False))
     return total
@@ -67,8 +72,10 @@ def forest_fit(sampler, number):
 
 
 def means_of(sampler):
-    design, coefficients = sampler.linear.design, sampler.linear.coefficients[sampler.linear.clusters]
-    return (design * coefficients)[:, :6].sum(axis=1) + forest_fit(sampler, 0) + design[:, 3] * forest_fit(sampler, 1)
+    linear = sampler.linear
+    coefficients = linear.common + linear.own[linear.levels + linear.starts[:-1, None]].sum(axis=0)
+    from_trees = forest_fit(sampler, 0) + linear.design[:, 3] * forest_fit(sampler, 1)
+    return (linear.design * coefficients)[:, :6].sum(axis=1) + from_trees
 
 
 def precisions_of(sampler):
@@ -84,10 +91,10 @@ def draw_from_prior(sampler, rng):
         while not _draw_forest(forest, rng):
             pass
     linear, noise = sampler.linear, sampler.noise
-    if len(linear.coefficients) > 1:
-        linear.spreads[:2] = np.abs(rng.normal(size=2) * [1, 0.5])
-    linear.coefficients[:, :2] = rng.normal(size=(len(linear.coefficients), 2)) * linear.spreads[:2]
-    linear.coefficients[:, 2:6] = rng.normal(size=4) * [2, 2, 4, 4]
+    if len(linear.own) > 1:
+        linear.spreads[:] = np.abs(rng.normal(size=linear.spreads.shape) * [1, 0.5])
+    linear.own[:, :2] = rng.normal(size=(len(linear.own), 2)) * linear.spreads.repeat(np.diff(linear.starts), axis=0)
+    linear.common[2:6] = rng.normal(size=4) * [2, 2, 4, 4]
     noise.variance[0] = 1 if len(sampler.signs) else 0.05 / rng.gamma(1.5)
     for slot in range(len(noise.stumps)):
         column = _choice(rng, noise.chances) if rng.random() < 0.2 else -1
@@ -100,26 +107,13 @@ def _choice(rng, weights):
 
 def _draw_forest(forest, rng):
     """Return whether all trees had room."""
-    prior, trees, (share, density) = (
-        forest.prior,
-        forest.trees,
-        (rng.beta(*forest.prior.scale_shapes), rng.beta(forest.prior.density, 1)),
-    )
-    scale, concentration = (
-        prior.typical_scale * np.sqrt(share / (1 - share)),
-        forest.num_covariates * density / (1 - density),
-    )
-    branching, hard_share, tilted_share, occupancy = (
-        rng.beta(2, 3),
-        rng.beta(1, 3),
-        rng.beta(1, 4),
-        rng.beta(*prior.occupancy),
-    )
-    forest.state[0], trees.sizes[:], urn = (
-        (scale, branching, hard_share, tilted_share, concentration),
-        0,
-        concentration * forest.shares,
-    )
+    prior, trees = forest.prior, forest.trees
+    share, density, occupancy = rng.beta(*prior.scale_shapes), rng.beta(prior.density, 1), rng.beta(*prior.occupancy)
+    scale = prior.typical_scale * np.sqrt(share / (1 - share))
+    concentration = forest.num_covariates * density / (1 - density)
+    branching, hard_share, straight_share, tilted_share = rng.beta([2, 1, 1, 1], [3, 3, 2, 4])
+    forest.state[0] = scale, branching, hard_share, straight_share, tilted_share, concentration
+    trees.sizes[:], urn = 0, concentration * forest.shares
     for slot in np.flatnonzero(rng.random(len(trees.sizes) - 1) < occupancy):
         splitting, size = [(0, 0)], 1
         while splitting:
@@ -131,7 +125,8 @@ def _draw_forest(forest, rng):
             urn[column], size = urn[column] + 1, size + 1
         trees.sizes[slot] = size
         trees.leaves["value"][slot] = rng.normal(0, scale / np.sqrt(prior.leaf_divisor), MOST_LEAVES)
-        trees.bandwidths[slot] = HARD if rng.random() < hard_share else rng.exponential(prior.mean_bandwidth)
+        smooth = STRAIGHT if rng.random() < straight_share else rng.exponential(prior.mean_bandwidth)
+        trees.bandwidths[slot] = HARD if rng.random() < hard_share else smooth
         trees.num_tilts[slot] = min(rng.geometric(0.5), MOST_TILTS) * (rng.random() < tilted_share)
         for tilt in range(trees.num_tilts[slot]):
             trees.tilts[slot, tilt] = _choice(rng, forest.shares), rng.normal(0, 0.75)
@@ -147,8 +142,9 @@ def statistics(sampler):
         "stumps": len(stumps),
         "stumps on the treatment": (stumps["column"] == 5).sum(),
         "multipliers": ((stumps["left"] - 1) ** 2 + (stumps["right"] - 1) ** 2).sum(),
-        **dict(zip(["spread of intercepts", "spread of effects"], linear.spreads[:2], strict=True)),
-        **{f"coefficient {column}": abs(each) for column, each in enumerate(linear.coefficients[0, :5])},
+        **{f"spread {number}": each for number, each in enumerate(linear.spreads.flat)},
+        **{f"own term {number}": abs(each) for number, each in enumerate(linear.own[[0, -1], :2].flat)},
+        **{f"common term {number}": abs(each) for number, each in enumerate(linear.common[2:5])},
     }
     for name, forest in zip(("prognostic", "effect"), sampler.forests, strict=True):
         trees, state = forest.trees, forest.state[0]
@@ -172,7 +168,8 @@ def statistics(sampler):
             "splits on the second column": counts[1],
             "cuts": ((splits["cut"] - 0.5) ** 2).sum(),
             "hard trees": (bandwidths == HARD).sum(),
-            "bandwidths": bandwidths.sum(),
+            "straight trees": (bandwidths == STRAIGHT).sum(),
+            "bandwidths": bandwidths[bandwidths != STRAIGHT].sum(),
             "tilted trees": np.count_nonzero(num_tilts),
             "tilts": num_tilts.sum(),
             "tilts' weights": np.abs(trees.tilts["weight"][slots])[np.arange(MOST_TILTS) < num_tilts[:, None]].sum(),

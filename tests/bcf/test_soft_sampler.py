@@ -77,4 +77,3 @@ def test_kept_trees_predict_as_the_plain_sums_do(num_rows):
     soft.add_draws(soft.compacted(trees, 3), covariates, np.ones_like(fits[0]), soft.new_bases(), fits)
     expected = [naive.tree_sum(trees, slots, covariates) for slots in np.arange(60).reshape(3, 20)]
     np.testing.assert_allclose(fits, expected, atol=1e-5)
-    assert soft.split_counts(trees, 6).sum() == pytest.approx(np.maximum(trees.sizes - 1, 0).sum())

@@ -13,7 +13,7 @@ from twinforest.core.bart.cross_fitting import CrossFitting, own_seed
 from twinforest.core.bart.data import Response
 from twinforest.core.bart.given import Given, read_given
 from twinforest.core.bart.setup import Columns, Problem, lay_out
-from twinforest.core.bcf.options import BcfOptions, Roles, check_options, covariates_behind
+from twinforest.core.bcf.options import BcfOptions, check_options, roles_of
 from twinforest.core.bcf.weights import are_informative, likelihood_powers
 from twinforest.core.fits import PROPENSITY, TREATMENT, BcfFit, SampledFit
 from twinforest.core.propensities import warn_of_poor_overlap
@@ -47,7 +47,7 @@ _ROWS_FOR_MIXING = 25
 class BayesianCausalForest(Sampled[BcfFit]):
     """The Bayesian causal forest (Hahn, Murray & Carvalho 2020), with soft trees, sparse splits and unequal noise.
 
-    One forest models the outcome midway between the arms, and another the effect. For a binary outcome the model is
+    One forest models the outcome, and another the effect. For a binary outcome the model is
     probit, and the effect is a difference in probability. It has no twin in R.
 
     Parameters
@@ -164,7 +164,7 @@ class BayesianCausalForest(Sampled[BcfFit]):
         names = [*sample.schema.encoded_names, PROPENSITY, TREATMENT]
         columns = Columns(np.column_stack([sample.X, w_hat, w]), names, False)
         data, matrix = lay_out(Problem(columns, response, None, offset, sample.clusters, weights > 0))
-        roles = Roles(covariates_behind(matrix.layout, sample.schema), *map(matrix.layout.position, names[-2:]))
+        roles = roles_of(matrix.layout, sample.schema)
         fit = BcfFit(
             **_described(given, seed),
             matrix=matrix,
@@ -219,26 +219,22 @@ class BayesianCausalForest(Sampled[BcfFit]):
         target = rows_in_target(rows, fit.w, target_sample)
         if settings.one_of("method", method, ("AIPW", "posterior")) == "posterior":
             return posterior_effect(fit, target, target_sample, level, self._threads)
-        layout = fit.matrix.layout
-        covariates = covariates_behind(layout, fit.sample.schema)[layout.sources < fit.sample.X.shape[1]]
-        learners = SoftLearners(fit.options, covariates, fit.weighs_rows)
+        roles = roles_of(fit.matrix.layout, fit.sample.schema, covariates_alone=True)
+        learners = SoftLearners(fit.options, roles, fit.weighs_rows)
         average = cross_fitted_average(fit, learners, rows, target_sample, self._threads)
         details = {"target_sample": target_sample, "method": method, "treated": fit.treated, "event": fit.event}
         return AverageEffect.of(average, level, (), **details)
 
     @documented
-    def variable_importance(self, of: str = "effect") -> pd.Series:
-        """Give each column's share of one forest's splits.
+    def variable_importance(self) -> pd.Series:
+        """Give each covariate's share in the variation of the estimated effects.
 
-        Parameters
-        ----------
-        of : {"effect", "outcome"}
-            Which forest. That of the outcome can also split on the propensity.
+        It is how much the estimates for some training rows change, in mean square, when the covariate is shuffled.
 
         Returns
         -------
         Series
-            The share of each encoded column.
+            The share of each encoded column. A category's columns divide its share evenly.
 
         Examples
         --------
@@ -246,12 +242,15 @@ class BayesianCausalForest(Sampled[BcfFit]):
         >>> sorted(fit.variable_importance().nlargest(2).index)
         ['x0', 'x1']
         """
-        posterior, layout = self._fitted.posterior, self._fitted.matrix.layout
-        assert isinstance(posterior, SoftPosterior)
-        of_effect = settings.one_of("of", of, ("effect", "outcome")) == "effect"
-        counts = layout.by_source(posterior.total_splits(posterior.effect if of_effect else posterior.prognostic))
-        shares = pd.Series(counts / max(1, counts.sum()), index=layout.names, name="importance")
-        return shares.iloc[: -2 if of_effect else -1]
+        fit, schema, rng = self._fitted, self._sample.schema, np.random.default_rng(0)
+        query = fit.training_query("effect", spaced_rows(fit), self._threads)
+        effects, order = fit.posterior.means(query), rng.permutation(len(query.X))
+        covariates, changes = roles_of(fit.matrix.layout, schema).covariates, []
+        for number, column in enumerate(schema.columns):
+            shuffled = replace(query, X=np.where(covariates == number, query.X[order], query.X))
+            change = np.mean((fit.posterior.means(shuffled) - effects) ** 2)
+            changes += [change / len(column.encoded_names) for _ in column.encoded_names]
+        return pd.Series(np.divide(changes, sum(changes) or 1), index=schema.encoded_names, name="importance")
 
     @documented
     def effect_diagnostics(
@@ -319,6 +318,6 @@ def _fit_treatment(given: Given, w: Array, counted: Array, options: BcfOptions, 
     sample = given.sample
     used = counted if sample.clusters is None else independent_rows(w, sample.clusters, counted, abs(seed))
     data, matrix = lay_out(Problem(Columns.of(sample), Response(w, 1), used=used))
-    learners = SoftLearners(options, covariates_behind(matrix.layout, sample.schema), False)
+    learners = SoftLearners(options, roles_of(matrix.layout, sample.schema), False)
     posterior = learners.fit_chances(data, seed, _PROPENSITY_SWEEPS)
     return SampledFit(**_described(given, seed), matrix=matrix, posterior=posterior, event=1)

@@ -11,6 +11,8 @@ from twinforest.core.covariates import Schema
 from twinforest.core.typing import Array
 
 _MOST_SLOTS = 1000
+# Trees single out one level at a time, which serves only for a few.
+_FEWEST_LEVELS = 5
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class BcfOptions:
 class Roles(NamedTuple):
     covariates: Array
     """For each column, a number that it shares with the other columns of its covariate."""
+    categories: list[Array]
+    """The indicator columns of each category whose levels get terms of their own."""
     propensity: int | None = None
     treatment: int | None = None
     """Without one, the model has only the prognostic forest."""
@@ -52,8 +56,21 @@ def check_options(given: dict[str, Any]) -> BcfOptions:
     )
 
 
-def covariates_behind(layout: Layout, schema: Schema) -> Array:
-    """`Roles.covariates`. A category's indicators and a column's copies for its gaps each belong to one covariate."""
+def roles_of(layout: Layout, schema: Schema, covariates_alone: bool = False) -> Roles:
+    """After the covariates, the layout has either no column or the propensity and the treatment."""
     widths = [len(column.encoded_names) for column in schema.columns]
-    widths += [1] * (len(layout.names) - sum(widths))
-    return np.repeat(np.arange(len(widths)), widths)[layout.sources]
+    has_arms = len(layout.names) > sum(widths) and not covariates_alone
+    kept = layout.sources < (len(layout.names) if has_arms else sum(widths))
+    sources, is_mark = layout.sources[kept], layout.marks_gaps[kept]
+    covariates = np.repeat(np.arange(len(widths) + 2), [*widths, 1, 1])[sources]
+    # An indicator's first copy is the one in which a gap counts as 0.
+    firsts = np.unique(sources, return_index=True)[1]
+    firsts = firsts[~is_mark[firsts]]
+    categories = [firsts[covariates[firsts] == each] for each in np.flatnonzero(np.array(widths) >= _FEWEST_LEVELS)]
+    arms = map(layout.position, layout.names[-2:]) if has_arms else ()
+    return Roles(covariates, [columns for columns in categories if len(columns)], *arms)
+
+
+def levels_in(X: Array, columns: Array) -> Array:
+    """Each row's level of a category. A gap is one more level, the last."""
+    return np.column_stack([X[:, columns], np.full(len(X), 0.5)]).argmax(axis=1)

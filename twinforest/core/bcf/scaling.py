@@ -1,7 +1,7 @@
 """Covariates as soft trees see them, within [0, 1].
 
-A value goes to the mean of its place between the extremes and of its rank. The first alone would let one outlier crowd
-all other rows together, and the second alone would bend a straight line.
+A value goes to its place between the extremes, which keeps a straight line straight. Where outliers or a long tail
+would crowd most rows together, that is blended with its rank.
 """
 
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ import numpy as np
 from twinforest.core.typing import Array
 
 NUM_KNOTS = 129
+_LEAST_ROOM = 0.35
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,12 @@ class UnitScale:
             ordered = np.sort(values) / 2
             knots[column] = chosen = ordered[places]
             ranks = ordered.searchsorted(chosen, "left") + ordered.searchsorted(chosen, "right")
-            levels[column] = (_rescaled(chosen) + _rescaled(ranks)) / 2
+            by_value, by_rank = _rescaled(chosen), _rescaled(ranks)
+            # The ranks come in just far enough to give the middle half of the rows their least room.
+            room, room_by_rank = (np.ptp(each[NUM_KNOTS // 4 : -(NUM_KNOTS // 4)]) for each in (by_value, by_rank))
+            wanted = _LEAST_ROOM * room_by_rank
+            blend = (wanted - room) / (room_by_rank - room) if room < wanted else 0.0
+            levels[column] = by_value + blend * (by_rank - by_value)
         return cls(knots, levels)
 
     @property

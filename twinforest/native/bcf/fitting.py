@@ -8,7 +8,7 @@ import numpy as np
 
 from twinforest.core.bart.clustering import treated_shares, varies_within
 from twinforest.core.bart.data import BartData
-from twinforest.core.bcf.options import BcfOptions, Roles
+from twinforest.core.bcf.options import BcfOptions, Roles, levels_in
 from twinforest.core.bcf.scaling import UnitScale
 from twinforest.core.machine import require_memory
 from twinforest.core.messages import counted
@@ -57,6 +57,8 @@ class Model:
     scale: UnitScale
     covariates: Array
     design: Array
+    groupings: list[tuple[Array, int]]
+    """Any clusters, and then the categories."""
     centre: float
     spread: float
 
@@ -69,14 +71,15 @@ class Model:
             design[:, linear.PROPENSITY] = data.X[:, roles.propensity] - 0.5
         if roles.treatment is not None:
             w, everyone = data.X[:, roles.treatment], np.ones(len(y), bool)
-            design[:, linear.EFFECT] = w - 0.5
-            if data.clusters is not None:
-                design[:, [linear.OWN_INTERCEPT, linear.OWN_EFFECT]] = design[:, [linear.INTERCEPT, linear.EFFECT]]
-                if adjusts_for_shares and varies_within(w, data.clusters, everyone):
-                    design[:, linear.TREATED_SHARE] = treated_shares(w, data.clusters, everyone) - w.mean()
+            # Centred, the two forests hardly compete for the same signal, even if one arm is rare.
+            design[:, linear.EFFECT] = w - w.mean()
+            if data.clusters is not None and adjusts_for_shares and varies_within(w, data.clusters, everyone):
+                design[:, linear.TREATED_SHARE] = treated_shares(w, data.clusters, everyone) - w.mean()
         moments = (0.0, 1.0) if data.probit else (largest * np.mean(y / largest), largest * np.std(y / largest) or 1.0)
         covariates = padded(scale.apply(data.X, np.flatnonzero(scale.varies)))
-        return cls(data, roles, options, scale, covariates, design, *map(float, moments))
+        groupings = [] if data.clusters is None else [(data.clusters, int(data.clusters.max()) + 1)]
+        groupings += [(levels_in(data.X, columns), len(columns) + 1) for columns in roles.categories]
+        return cls(data, roles, options, scale, covariates, design, groupings, *map(float, moments))
 
     def start(self, generator: Array, priors: tuple[ForestPrior, ForestPrior] = (PROGNOSTIC, EFFECT)) -> Sampler:
         data, options, roles, num_rows = self.data, self.options, self.roles, len(self.data.y)
@@ -92,7 +95,6 @@ class Model:
         weights *= 1.0 if data.weights is None else data.weights
         num_stumps = _NUM_STUMPS * (options.heteroskedastic and not data.probit)
         response = np.zeros(num_rows) if data.probit else (data.y - data.offset - self.centre) / self.spread
-        clusters = np.zeros(num_rows, np.int64) if data.clusters is None else np.array(data.clusters, np.int64)
         return Sampler(
             generator=generator,
             covariates=self.covariates,
@@ -103,7 +105,7 @@ class Model:
             precisions=weights,
             forests=(forests[0], forests[1]),
             factors=self.design[:, [linear.INTERCEPT, linear.EFFECT]].T.copy(),
-            linear=linear.start_linear(self.design.copy(), clusters),
+            linear=linear.start_linear(self.design, self.groupings),
             noise=plain_noise(num_stumps, forests[1].shares, roles.treatment, weights),
             work=new_workspace(num_rows),
         )
@@ -126,20 +128,20 @@ def sample_posterior(
     """
     if data.clusters is not None and not data.clusters.any():
         data = replace(data, clusters=None)
+    model, records = Model.of(data, roles, options, adjusts_for_shares), dict[int, Record]()
     num_draws = options.n_chains * options.draws_per_chain
-    num_clusters = 0 if data.clusters is None else int(data.clusters.max()) + 1
+    num_levels = sum(count for _, count in model.groupings)
     per_slot = sum(each.nbytes for each in empty_slots(1))
-    per_draw = (options.n_prognostic_trees + options.n_effect_trees) * per_slot + 16 * num_clusters
+    per_draw = (options.n_prognostic_trees + options.n_effect_trees) * per_slot + 16 * num_levels
     require_memory(
         3 * num_draws * per_draw, f"Keeping {counted(num_draws, 'draw')}", "Lower n_samples, or raise n_thin."
     )
-    model, records = Model.of(data, roles, options, adjusts_for_shares), dict[int, Record]()
     schedule, total = Schedule(options.n_burn, options.n_thin), options.n_burn + options.n_samples
 
     def run_chain(number: int, generator: Array) -> Iterator[int]:
         sampler = model.start(generator)
-        records[number] = new_record(sampler, options.draws_per_chain, num_clusters)
-        num_trees = sum(len(forest.trees.sizes) for forest in sampler.forests)
+        records[number] = new_record(sampler, options.draws_per_chain, num_levels)
+        num_trees = sum(len(forest.trees.sizes) for forest in sampler.forests) + 2 * len(model.groupings)
         step = max(1, _ROWS_PER_STEP // (num_trees * (len(data.y) + _UPKEEP_ROWS)))
         for done in range(0, total, step):
             run_sweeps(sampler, schedule, done, min(done + step, total), records[number])
@@ -151,9 +153,9 @@ def sample_posterior(
     return _posterior(model, [records[number] for number in range(options.n_chains)])
 
 
-def new_record(sampler: Sampler, num_draws: int, num_clusters: int) -> Record:
+def new_record(sampler: Sampler, num_draws: int, num_levels: int) -> Record:
     prognostic, effect = (empty_slots(num_draws * (len(forest.trees.sizes) - 1)) for forest in sampler.forests)
-    own, common = np.empty((num_draws, num_clusters, 2)), np.empty((num_draws, linear.STRETCH))
+    own, common = np.empty((num_draws, num_levels, 2)), np.empty((num_draws, linear.STRETCH))
     return Record(np.empty(num_draws), np.empty((num_draws, 2)), own, common, (prognostic, effect))
 
 
@@ -164,17 +166,18 @@ def _posterior(model: Model, records: list[Record]) -> SoftPosterior:
         compacted(Trees(*map(np.concatenate, zip(*chains, strict=True))), sigma.size)
         for chains in zip(*forests, strict=True)
     )
-    clusters = None
+    clusters, roles = None, model.roles
     if model.data.clusters is not None:
-        shares, slopes = np.zeros(own.shape[2]), common[..., linear.TREATED_SHARE]
+        (of_clusters, own), slopes = np.split(own, [model.groupings[0][1]], axis=2), common[..., linear.TREATED_SHARE]
+        shares = np.zeros(of_clusters.shape[2])
         shares[model.data.clusters] = model.design[:, linear.TREATED_SHARE]
-        own[..., 0] += slopes[..., None] * shares
         spreads[..., 0] = np.hypot(spreads[..., 0], slopes * shares.std())
-        clusters = ClusterDraws(own[..., 0].copy(), own[..., 1].copy(), spreads)
+        clusters = ClusterDraws(of_clusters[..., 0] + slopes[..., None] * shares, of_clusters[..., 1].copy(), spreads)
     return SoftPosterior(
         scale=model.scale,
-        propensity=model.roles.propensity,
-        treatment=model.roles.treatment,
+        roles=roles,
+        treated_share=0.0 if roles.treatment is None else float(model.data.X[:, roles.treatment].mean()),
+        level_terms=own.copy(),
         probit=model.data.probit,
         centre=model.centre,
         spread=model.spread,

@@ -9,7 +9,6 @@ from twinforest.core.bart.data import BartData
 from twinforest.core.bart.engine import Result
 from twinforest.core.bcf.options import BcfOptions, Roles
 from twinforest.core.bcf.weights import likelihood_powers
-from twinforest.core.typing import Array
 from twinforest.native.bcf.fitting import sample_posterior
 from twinforest.native.bcf.posterior import SoftPosterior
 from twinforest.native.parallel import run_tasks
@@ -20,8 +19,8 @@ class SoftLearners:
     """A `Learners`."""
 
     options: BcfOptions
-    covariates: Array
-    """As in `Roles`, for the first columns. Each further column is a covariate of its own."""
+    roles: Roles
+    """Those of the first columns. Each further column is a covariate of its own."""
     weighs_rows: bool
 
     def fit_chances(self, data: BartData, seed: int, num_sweeps: int = 200) -> SoftPosterior:
@@ -40,5 +39,6 @@ class SoftLearners:
         return replace(self.options, n_chains=1, n_burn=num_sweeps // 2, n_samples=num_sweeps // 2, n_thin=3)
 
     def _roles(self, data: BartData) -> Roles:
-        further = np.arange(data.X.shape[1] - len(self.covariates)) + self.covariates.max(initial=0) + 1
-        return Roles(np.r_[self.covariates, further])
+        known = self.roles.covariates
+        further = np.arange(data.X.shape[1] - len(known)) + known.max(initial=0) + 1
+        return self.roles._replace(covariates=np.r_[known, further])

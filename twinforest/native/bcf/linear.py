@@ -1,6 +1,7 @@
-"""The linear terms, which are drawn together: the clusters' own, the common ones, and a stretch of the effects.
+"""The linear terms: each level's own intercept and effect, the common terms, and a stretch of the effect forest.
 
-Each is drawn with those before it in that list integrated out. One at a time, they would barely move.
+A *grouping* is the clusters, or a category with many levels. Its terms are drawn together with the others, each with
+those before it in that list integrated out. One at a time, they would barely move.
 """
 
 import math
@@ -20,104 +21,123 @@ from twinforest.native.random.variates import normal
 OWN_INTERCEPT, OWN_EFFECT, INTERCEPT, EFFECT, PROPENSITY, TREATED_SHARE, STRETCH, RESIDUAL = range(LANES)
 """The columns of the design. STRETCH is the effect forest's part of the outcome. An unused column is 0."""
 _PRIOR_SPREADS = np.array([1.0, 0.5, 2.0, 2.0, 4.0, 4.0])
-"""The scales of the half-normal priors on the clusters' two spreads, and then the common terms' standard deviations."""
+"""The scales of the half-normal priors on a grouping's two spreads, and then the common terms' standard deviations."""
 
 
 class Linear(NamedTuple):
     design: Array
     """rows × LANES. The last two columns are filled in as they are needed."""
-    clusters: Array
-    """All 0 if there are none."""
+    levels: Array
+    """groupings × rows, each counting from 0. Without any grouping, all rows are in one level that has no terms."""
+    starts: Array
+    """Where each grouping's levels start in `own`, and last their number."""
     spreads: Array
-    """The standard deviation of each column's coefficients."""
-    coefficients: Array
-    """clusters × LANES. The common terms are the same in every row."""
+    """groupings × 2: the standard deviations of the levels' intercepts and effects."""
+    own: Array
+    """levels × LANES, of which only the first two columns are not 0."""
+    common: Array
+    """LANES coefficients, which are 0 but for the common terms."""
     products: Array
-    """Workspace: each cluster's cross-products."""
+    """Workspace: the cross-products within each level of one grouping."""
     eliminated: Array
-    """Workspace: those without the cluster's own terms, and last their sum without the common terms."""
+    """Workspace: those without the level's own terms, and last their sum without the common terms."""
 
 
-def start_linear(design: Array, clusters: Array) -> Linear:
-    count = int(clusters.max()) + 1
-    products, eliminated = np.zeros((count, LANES, LANES)), np.zeros((count + 1, LANES, LANES))
-    return Linear(design, clusters, _PRIOR_SPREADS.copy(), np.zeros((count, LANES)), products, eliminated)
+def start_linear(design: Array, groupings: list[tuple[Array, int]]) -> Linear:
+    """A grouping is each row's level, and the number of levels."""
+    design = design.copy()
+    design[:, [OWN_INTERCEPT, OWN_EFFECT]] = design[:, [INTERCEPT, EFFECT]] * bool(groupings)
+    levels, counts = zip(*groupings or [(np.zeros(len(design)), 1)], strict=True)
+    products, eliminated = np.zeros((max(counts), LANES, LANES)), np.zeros((max(counts) + 1, LANES, LANES))
+    spreads, own = np.tile(_PRIOR_SPREADS[:INTERCEPT], (len(counts), 1)), np.zeros((sum(counts), LANES))
+    starts = np.cumsum([0, *counts])
+    return Linear(design, np.array(levels, np.int64), starts, spreads, own, np.zeros(LANES), products, eliminated)
 
 
 @helper
 def update_linear(generator: Array, linear: Linear, effects: Forest, precisions: Array, residuals: Array) -> None:
-    _sum_products(linear, effects, precisions, residuals)
-    num_clusters = len(linear.products)
-    if num_clusters > 1:
-        _update_spreads(generator, linear)
-    _log_evidence(linear)
-    pooled, common = linear.eliminated[-1], linear.coefficients[0]
-    stretch = _draw_stretch(generator, effects, pooled[STRETCH, STRETCH], pooled[RESIDUAL, STRETCH])
-    common[STRETCH] = stretch - 1
-    draw_coefficients(generator, pooled, LANES, INTERCEPT, STRETCH, common)
-    for cluster in range(num_clusters):
-        store(linear.coefficients[cluster], 0, load(common, 0))
-        draw_coefficients(generator, linear.eliminated[cluster], LANES, 0, INTERCEPT, linear.coefficients[cluster])
-    for row in range(len(residuals)):
-        terms = load(linear.design, LANES * row) * load(linear.coefficients, LANES * get(linear.clusters, row))
-        residuals[row] = linear.design[row, RESIDUAL] - sum_lanes(terms)
-        effects.fits[row] *= stretch
-    for cluster in range(num_clusters):
-        linear.coefficients[cluster, STRETCH] = 0.0
-    effects.state[0].scale *= stretch
-    for slot, size in enumerate(effects.trees.sizes):
-        for leaf in effects.trees.leaves[slot, :size]:
-            leaf.value *= stretch
+    for grouping in range(len(linear.levels)):
+        levels = linear.levels[grouping]
+        own, spreads = linear.own[linear.starts[grouping] : linear.starts[grouping + 1]], linear.spreads[grouping]
+        _sum_products(linear, levels, own, effects, precisions, residuals)
+        if len(own) > 1:
+            _update_spreads(generator, linear, len(own), spreads)
+        _log_evidence(linear, len(own), spreads)
+        pooled, common = linear.eliminated[-1], linear.common
+        stretch = _draw_stretch(generator, effects, pooled[STRETCH, STRETCH], pooled[RESIDUAL, STRETCH])
+        common[STRETCH] = stretch - 1
+        draw_coefficients(generator, pooled, LANES, INTERCEPT, STRETCH, common)
+        for level in range(len(own)):
+            terms = own[level]
+            store(terms, 0, load(common, 0))
+            draw_coefficients(generator, linear.eliminated[level], LANES, 0, INTERCEPT, terms)
+            store(terms, 0, load(terms, 0) - load(common, 0))
+        for row in range(len(residuals)):
+            coefficients = load(common, 0) + load(own, LANES * get(levels, row))
+            residuals[row] = linear.design[row, RESIDUAL] - sum_lanes(load(linear.design, LANES * row) * coefficients)
+        common[STRETCH] = 0.0
+        _stretch_forest(effects, stretch)
 
 
 @helper
-def _sum_products(linear: Linear, effects: Forest, precisions: Array, residuals: Array) -> None:
-    """The response is the residual with the linear terms left out of the model."""
-    for place in range(0, linear.products.size, LANES):
+def _sum_products(
+    linear: Linear, levels: Array, own: Array, effects: Forest, precisions: Array, residuals: Array
+) -> None:
+    """The response is the residual with this grouping's terms and the common ones left out of the model."""
+    for place in range(0, len(own) * LANES * LANES, LANES):
         store(linear.products, place, 0.0)
     for row in range(len(residuals)):
-        cluster, values = get(linear.clusters, row), load(linear.design, LANES * row)
-        response = residuals[row] + sum_lanes(values * load(linear.coefficients, LANES * cluster))
+        level, values = get(levels, row), load(linear.design, LANES * row)
+        response = residuals[row] + sum_lanes(values * (load(linear.common, 0) + load(own, LANES * level)))
         values = where(lane_numbers() == STRETCH, spread(linear.design[row, EFFECT] * effects.fits[row]), values)
         values = where(lane_numbers() == RESIDUAL, spread(response), values)
         store(linear.design, LANES * row, values)
         weighted = values * precisions[row]
         for column in range(LANES):
-            place = LANES * (LANES * cluster + column)
+            place = LANES * (LANES * level + column)
             store(linear.products, place, load(linear.products, place) + weighted * linear.design[row, column])
 
 
 @helper
-def _log_evidence(linear: Linear) -> float:
-    """The marginal likelihood at the present spreads, without any stretch. It fills `eliminated`."""
+def _log_evidence(linear: Linear, num_levels: int, spreads: Array) -> float:
+    """The marginal likelihood at these spreads, without any stretch. It fills `eliminated`."""
     pooled, prices = linear.eliminated[-1], 0.0
     for column in range(LANES):
         store(pooled[column], 0, 0.0)
-    for cluster in range(len(linear.products)):
-        own = linear.eliminated[cluster]
+    for level in range(num_levels):
+        products = linear.eliminated[level]
         for column in range(LANES):
-            store(own[column], 0, load(linear.products[cluster, column], 0))
+            store(products[column], 0, load(linear.products[level, column], 0))
         for column in range(INTERCEPT):
-            prices += eliminate(own, LANES, column, linear.spreads[column] ** -2)
+            prices += eliminate(products, LANES, column, spreads[column] ** -2)
         for column in range(INTERCEPT, LANES):
-            store(pooled[column], 0, load(pooled[column], 0) + load(own[column], 0))
+            store(pooled[column], 0, load(pooled[column], 0) + load(products[column], 0))
     for column in range(INTERCEPT, STRETCH):
-        prices += eliminate(pooled, LANES, column, linear.spreads[column] ** -2)
+        prices += eliminate(pooled, LANES, column, _PRIOR_SPREADS[column] ** -2)
     return prices - pooled[RESIDUAL, RESIDUAL] / 2
 
 
 @helper
-def _update_spreads(generator: Array, linear: Linear) -> None:
-    evidence = _log_evidence(linear)
+def _update_spreads(generator: Array, linear: Linear, num_levels: int, spreads: Array) -> None:
+    evidence = _log_evidence(linear, num_levels, spreads)
     for column in (OWN_INTERCEPT, OWN_EFFECT):
-        old, typical = linear.spreads[column], _PRIOR_SPREADS[column]
-        new = linear.spreads[column] = old * _random_factor(generator)
-        proposed = _log_evidence(linear)
-        prior_change = math.log(new / old) - (new**2 - old**2) / (2 * typical**2)
-        if accepts(generator, proposed - evidence + prior_change):
+        old, typical = spreads[column], _PRIOR_SPREADS[column]
+        new = spreads[column] = old * _random_factor(generator)
+        proposed = _log_evidence(linear, num_levels, spreads)
+        if accepts(generator, proposed - evidence + math.log(new / old) - (new**2 - old**2) / (2 * typical**2)):
             evidence = proposed
         else:
-            linear.spreads[column] = old
+            spreads[column] = old
+
+
+@helper
+def _stretch_forest(forest: Forest, stretch: float) -> None:
+    forest.state[0].scale *= stretch
+    for row in range(len(forest.fits)):
+        forest.fits[row] *= stretch
+    for slot, size in enumerate(forest.trees.sizes):
+        for leaf in forest.trees.leaves[slot, :size]:
+            leaf.value *= stretch
 
 
 @helper

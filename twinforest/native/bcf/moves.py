@@ -7,7 +7,7 @@ import math
 
 from twinforest.core.typing import Array
 from twinforest.native.bcf.prior import Forest, draw_bandwidth, draw_place, shape_prior
-from twinforest.native.bcf.trees import HARD, MOST_LEAVES, MOST_TILTS, Trees
+from twinforest.native.bcf.trees import HARD, MOST_LEAVES, MOST_TILTS, STRAIGHT, Trees
 from twinforest.native.jit.compiler import helper
 from twinforest.native.random.mt32 import uniform
 from twinforest.native.random.variates import normal
@@ -36,7 +36,7 @@ def propose_locally(generator: Array, forest: Forest) -> float:
     if choice < 0.2:
         trees.bandwidths[-1] = draw_bandwidth(generator, forest)
         return 0.0 if trees.bandwidths[-1] == old else 1.0
-    if choice < 0.5 and old != HARD:
+    if choice < 0.5 and old != HARD and old != STRAIGHT:
         new = trees.bandwidths[-1] = old * math.exp(1.5 * normal(generator) * math.exp(-2 * uniform(generator)))
         return new / old * math.exp((old - new) / forest.prior.mean_bandwidth)
     leaf = trees.leaves[-1, _any_split(generator, trees)]

@@ -30,6 +30,8 @@ class Noise(NamedTuple):
     stumps: Array
     variance: Array
     """One number."""
+    trust: Array
+    """One number: the power of the likelihood in the stumps' update."""
     weights: Array
     """The power of each row's likelihood. It is padded, as are the next two."""
     multipliers: Array
@@ -40,7 +42,9 @@ class Noise(NamedTuple):
 def plain_noise(num_slots: int, shares: Array, treatment: int | None, weights: Array) -> Noise:
     chances = np.where(np.arange(len(shares)) == treatment, _ON_TREATMENT, shares * (1 - _ON_TREATMENT))
     stumps = np.array([(EMPTY, 0, 1, 1)] * num_slots, _STUMP)
-    return Noise(chances, stumps, np.ones(1), padded(weights), padded(np.ones(len(weights))), padded(weights))
+    return Noise(
+        chances, stumps, np.ones(1), np.ones(1), padded(weights), padded(np.ones(len(weights))), padded(weights)
+    )
 
 
 @helper
@@ -51,6 +55,7 @@ def update_noise(
     for row in range(len(residuals)):
         noise.squares[row] = residuals[row] ** 2 * noise.weights[row] * noise.multipliers[row]
     count, squares = _sums_above(noise, covariates[0], -1.0)
+    count, squares = count / noise.trust[0], squares / noise.trust[0]
     noise.variance[0] = (_SIGMA_SCALE + squares / 2) / gamma(generator, _SIGMA_SHAPE + count / 2, 1.0)
     _multiply(noise.squares, covariates[0], -1.0, 1.0, 1 / noise.variance[0])
     for row in range(len(residuals)):
@@ -66,6 +71,20 @@ def update_noise(
         precisions[row] = precision * noise.weights[row] * noise.multipliers[row]
         total += noise.weights[row] / noise.multipliers[row]
     return math.sqrt(noise.variance[0] * total / count)
+
+
+@helper
+def adapt_to_tails(noise: Noise, residuals: Array) -> None:
+    """Trust the squared residuals as much as their own variance warrants, which for normal noise is fully.
+
+    Otherwise stumps would single out a skewed outcome's large values, and the trees would then ignore those.
+    """
+    count = squares = fourth_powers = 0.0
+    for row in range(len(residuals)):
+        weight, square = noise.weights[row], residuals[row] ** 2 * noise.multipliers[row]
+        count, squares, fourth_powers = count + weight, squares + weight * square, fourth_powers + weight * square**2
+    kurtosis = count * fourth_powers / squares**2
+    noise.trust[0] = 2 / (kurtosis - 1) if kurtosis > 3 else 1.0
 
 
 @helper
@@ -114,7 +133,7 @@ def _sums_above(noise: Noise, values: Array, cut: float) -> tuple[float, float]:
             tile_count += where(is_above, load(noise.weights, row), 0.0)
             tile_squares += where(is_above, load(noise.squares, row), 0.0)
         count, squares = count + sum_lanes(tile_count), squares + sum_lanes(tile_squares)
-    return count, squares
+    return noise.trust[0] * count, noise.trust[0] * squares
 
 
 @helper

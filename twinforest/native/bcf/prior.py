@@ -6,18 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.bcf.trees import HARD, Trees, empty_slots
+from twinforest.native.bcf.trees import HARD, STRAIGHT, Trees, empty_slots
 from twinforest.native.jit.compiler import helper
 from twinforest.native.random.mt32 import uniform
 from twinforest.native.random.variates import beta, exponential, normal
 
 # The shapes of beta priors.
-HARD_SHARE, TILTED_SHARE, BRANCHING = (1.0, 3.0), (1.0, 4.0), (2.0, 3.0)
+HARD_SHARE, STRAIGHT_SHARE, TILTED_SHARE, BRANCHING = (1.0, 3.0), (1.0, 2.0), (1.0, 4.0), (2.0, 3.0)
 _STATE = np.dtype(
     [
         ("scale", np.float64),
         ("branching", np.float64),  # A node at depth d >= 1 splits with the chance branching / d.
-        ("hard_share", np.float64),  # Of the trees, as is the next.
+        ("hard_share", np.float64),  # Of the trees.
+        ("straight_share", np.float64),  # Of those that are not hard.
         ("tilted_share", np.float64),
         ("concentration", np.float64),  # Of the Dirichlet prior on the columns' chances (Linero 2018).
     ]
@@ -52,7 +53,7 @@ class Forest(NamedTuple):
 
 
 def empty_forest(prior: ForestPrior, num_slots: int, shares: Array, num_covariates: int, num_rows: int) -> Forest:
-    means = (first / (first + second) for first, second in (BRANCHING, HARD_SHARE, TILTED_SHARE))
+    means = (first / (first + second) for first, second in (BRANCHING, HARD_SHARE, STRAIGHT_SHARE, TILTED_SHARE))
     state = np.array([(prior.typical_scale, *means, num_covariates)], _STATE)
     counts = np.zeros(len(shares), np.int64)
     return Forest(prior, shares, num_covariates, empty_slots(num_slots + 1), counts, state, np.zeros(num_rows))
@@ -75,11 +76,10 @@ def draw_place(generator: Array, chances: Array) -> int:
 
 @helper
 def draw_bandwidth(generator: Array, forest: Forest) -> float:
-    return (
-        HARD
-        if uniform(generator) < forest.state[0].hard_share
-        else forest.prior.mean_bandwidth * exponential(generator)
-    )
+    if uniform(generator) < forest.state[0].hard_share:
+        return HARD
+    is_straight = uniform(generator) < forest.state[0].straight_share
+    return STRAIGHT if is_straight else forest.prior.mean_bandwidth * exponential(generator)
 
 
 @helper
@@ -106,21 +106,28 @@ def shape_prior(trees: Trees, slot: int, branching: float) -> float:
 @helper
 def update_prior(generator: Array, forest: Forest) -> None:
     trees, state, squares = forest.trees, forest.state[0], 0.0
-    num_trees = num_hard = num_tilted = num_leaves = 0
+    num_trees = num_hard = num_straight = num_tilted = num_leaves = 0
     for slot in range(len(trees.sizes) - 1):
         if trees.sizes[slot]:
             num_trees += 1
             num_hard += trees.bandwidths[slot] == HARD
+            num_straight += trees.bandwidths[slot] == STRAIGHT
             num_tilted += trees.num_tilts[slot] > 0
         for leaf in trees.leaves[slot, : trees.sizes[slot]]:
             num_leaves, squares = num_leaves + 1, squares + float(leaf.value) ** 2
-    state.hard_share = beta(generator, HARD_SHARE[0] + num_hard, HARD_SHARE[1] + num_trees - num_hard)
-    state.tilted_share = beta(generator, TILTED_SHARE[0] + num_tilted, TILTED_SHARE[1] + num_trees - num_tilted)
+    state.hard_share = _draw_share(generator, HARD_SHARE, num_hard, num_trees)
+    state.straight_share = _draw_share(generator, STRAIGHT_SHARE, num_straight, num_trees - num_hard)
+    state.tilted_share = _draw_share(generator, TILTED_SHARE, num_tilted, num_trees)
     for _ in range(4):
         _update_scale(generator, forest, num_leaves, squares)
     _update_branching(generator, forest)
     for _ in range(2):
         _update_concentration(generator, forest)
+
+
+@helper
+def _draw_share(generator: Array, shapes: tuple[float, float], count: int, total: int) -> float:
+    return beta(generator, shapes[0] + count, shapes[1] + total - count)
 
 
 @helper

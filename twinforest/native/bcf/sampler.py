@@ -5,7 +5,7 @@ from typing import NamedTuple
 from twinforest.core.typing import Array
 from twinforest.native.bcf.backfitting import Workspace, update_forest
 from twinforest.native.bcf.linear import Linear, update_linear
-from twinforest.native.bcf.noise import Noise, update_noise
+from twinforest.native.bcf.noise import Noise, adapt_to_tails, update_noise
 from twinforest.native.bcf.prior import Forest
 from twinforest.native.bcf.trees import Trees, copy_tree
 from twinforest.native.jit.compiler import helper, kernel
@@ -42,9 +42,9 @@ class Record(NamedTuple):
 
     sigma: Array
     spreads: Array
-    """draws × 2: the standard deviations of the clusters' intercepts and effects."""
-    coefficients: Array
-    """draws × clusters × 2: the clusters' own terms."""
+    """draws × 2: those of the first grouping."""
+    own: Array
+    """draws × levels × 2."""
     common: Array
     """draws × the columns of the design."""
     trees: tuple[Trees, Trees]
@@ -56,6 +56,8 @@ def run_sweeps(sampler: Sampler, schedule: Schedule, done: int, goal: int, recor
     for sweep in range(done, goal):
         # The stumps wait, or they would explain away as noise what the trees have yet to find.
         sigma = _sweep(sampler, 3 * sweep >= schedule.num_burn)
+        if sweep < schedule.num_burn and len(sampler.noise.stumps):
+            adapt_to_tails(sampler.noise, sampler.residuals)
         num_draws, remainder = divmod(sweep + 1 - schedule.num_burn, schedule.thinning)
         if 0 < num_draws <= len(record.sigma) and not remainder:
             _record(sampler, sigma, record, num_draws - 1)
@@ -83,11 +85,11 @@ def _sweep(sampler: Sampler, moves_stumps: bool) -> float:
 def _record(sampler: Sampler, sigma: float, record: Record, draw: int) -> None:
     linear, record.sigma[draw] = sampler.linear, sigma
     for column in range(record.common.shape[1]):
-        record.common[draw, column] = linear.coefficients[0, column]
+        record.common[draw, column] = linear.common[column]
     for column in range(record.spreads.shape[1]):
-        record.spreads[draw, column] = linear.spreads[column]
-        for cluster in range(record.coefficients.shape[1]):
-            record.coefficients[draw, cluster, column] = linear.coefficients[cluster, column]
+        record.spreads[draw, column] = linear.spreads[0, column]
+        for level in range(record.own.shape[1]):
+            record.own[draw, level, column] = linear.own[level, column]
     for number, forest in enumerate(sampler.forests):
         num_slots = len(forest.trees.sizes) - 1
         for slot in range(num_slots):

@@ -20,6 +20,9 @@ MOST_LEAVES = 12
 MOST_TILTS = 8
 HARD = 1e-7
 """The bandwidth of a tree whose splits are ordinary ones."""
+STRAIGHT = 1e7
+"""The bandwidth of a tree whose gates are straight lines, which make it a polynomial. Its cuts have no use."""
+_STRAIGHT_SLOPE = 2.5
 TILE = ROWS_PER_BLOCK
 STRIDE = 4 * LANES
 """Rows are padded to a multiple of this."""
@@ -46,6 +49,11 @@ class KeptTrees(NamedTuple):
     """The number of trees in each draw."""
     trees: Trees
 
+    @property
+    def columns(self) -> Array:
+        """All that the trees use, with repeats and perhaps the first column besides."""
+        return np.r_[self.trees.leaves["column"].ravel(), self.trees.tilts["column"].ravel()]
+
 
 def empty_slots(count: int) -> Trees:
     leaves, tilts = np.zeros((count, MOST_LEAVES), LEAF), np.zeros((count, MOST_TILTS), TILT)
@@ -62,16 +70,6 @@ def compacted(trees: Trees, num_draws: int) -> KeptTrees:
 def in_use(records: Array, counts: Array) -> Array:
     """The mask of the trees' leaves or tilts that are not spare room."""
     return np.arange(records.shape[1]) < counts[:, None]
-
-
-def split_counts(trees: Trees, num_columns: int) -> Array:
-    """A tilted split is shared among its columns by the squares of their weights."""
-    columns, is_tilt = trees.leaves["column"][:, 1:], in_use(trees.tilts, trees.num_tilts)
-    is_split, squares = in_use(columns, trees.sizes - 1), np.where(is_tilt, trees.tilts["weight"] ** 2, 0.0)
-    is_tilted, own_shares = is_split & (columns == columns[:, :1]), 1 / (1 + squares.sum(axis=1, keepdims=True))
-    of_tilts = squares * own_shares * is_tilted.sum(axis=1, keepdims=True)
-    counts = np.bincount(columns[is_split], np.where(is_tilted, own_shares, 1.0)[is_split], num_columns)
-    return counts + np.bincount(trees.tilts["column"][is_tilt], of_tilts[is_tilt], num_columns)
 
 
 def padded(values: Array) -> Array:
@@ -132,9 +130,13 @@ def _split(values: Array, cut: float, bandwidth: float, left: Array, right: Arra
     """The gate is close to the logistic function of (value - cut) / bandwidth, but needs no exponential."""
     sharpness = np.float32(1 / (8 * bandwidth))
     for row in range(0, len(values), LANES):
-        distance = smaller(larger((load(values, row) - cut) * sharpness, -1.0), 1.0)
-        square, whole = distance * distance, load(left, row)
-        share = distance * (square * 2.0 + 2.0) / ((square + 6.0) * square + 1.0) + 0.5
+        whole = load(left, row)
+        if bandwidth == STRAIGHT:
+            share = (load(values, row) - 0.5) * _STRAIGHT_SLOPE + 0.5
+        else:
+            distance = smaller(larger((load(values, row) - cut) * sharpness, -1.0), 1.0)
+            square = distance * distance
+            share = distance * (square * 2.0 + 2.0) / ((square + 6.0) * square + 1.0) + 0.5
         store(right, row, whole * share)
         store(left, row, whole - whole * share)
 

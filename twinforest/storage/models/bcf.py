@@ -10,7 +10,7 @@ import numpy as np
 
 from twinforest.core import fits
 from twinforest.core.bart.cross_fitting import CrossFitting
-from twinforest.core.bcf.options import BcfOptions, check_options
+from twinforest.core.bcf.options import BcfOptions, check_options, roles_of
 from twinforest.core.bcf.scaling import NUM_KNOTS, UnitScale
 from twinforest.core.typing import Array
 from twinforest.native.bcf.posterior import ClusterDraws, SoftPosterior
@@ -100,12 +100,9 @@ def _ragged_parts(kept: KeptTrees) -> list[tuple[Array, Array]]:
     return [*splits, (leaves["value"], in_use(leaves, sizes)), *of_tilts]
 
 
-def _position_of(name: str) -> Derived:
-    def find(values: dict[str, Any]) -> int | None:
-        layout = values["layout"]
-        return layout.position(name) if name in layout.names[values["sample"].X.shape[1] :] else None
-
-    return Derived(find)
+def _check_posterior(posterior: SoftPosterior, context: Context) -> None:
+    num_levels = sum(len(columns) + 1 for columns in posterior.roles.categories)
+    require(posterior.level_terms.shape[2] == num_levels, "the levels' terms do not fit the categories")
 
 
 def _check_options(options: BcfOptions, context: Context) -> None:
@@ -116,9 +113,11 @@ _KNOTS = ArrayOf(np.float64, SAMPLER_COLUMNS, NUM_KNOTS, finite=True)
 _PER_CLUSTER = ArrayOf(np.float64, "chains", "draws", "fitted clusters", finite=True)
 _POSTERIOR = Record(
     SoftPosterior,
+    _check_posterior,
     scale=Record(UnitScale, knots=_KNOTS, levels=_KNOTS),
-    propensity=_position_of(fits.PROPENSITY),
-    treatment=_position_of(fits.TREATMENT),
+    roles=Derived(lambda values: roles_of(values["layout"], values["sample"].schema)),
+    treated_share=REAL,
+    level_terms=ArrayOf(np.float64, "chains", "draws", None, 2, finite=True),
     probit=Derived(lambda values: values["event"] is not None),
     centre=REAL,
     spread=REAL,
