@@ -22,6 +22,8 @@ _SHAPE = 5.0
 """A multiplier is gamma with this shape and rate."""
 _LOG_CONSTANT = _SHAPE * math.log(_SHAPE) - math.lgamma(_SHAPE)
 _SIGMA_SHAPE, _SIGMA_SCALE = 1.5, 0.05
+# With less, a lone outlier would be left to the trees, which would bend far to reach it.
+_LEAST_TRUST = 0.1
 
 
 class Noise(NamedTuple):
@@ -84,7 +86,7 @@ def adapt_to_tails(noise: Noise, residuals: Array) -> None:
         weight, square = noise.weights[row], residuals[row] ** 2 * noise.multipliers[row]
         count, squares, fourth_powers = count + weight, squares + weight * square, fourth_powers + weight * square**2
     kurtosis = count * fourth_powers / squares**2
-    noise.trust[0] = 2 / (kurtosis - 1) if kurtosis > 3 else 1.0
+    noise.trust[0] = max(_LEAST_TRUST, 2 / (kurtosis - 1)) if kurtosis > 3 else 1.0
 
 
 @helper
