@@ -71,6 +71,7 @@ ESTIMATORS = {
     "propensity": twinforest.PropensityForest(),
     # The default average comes from cross-fits of their own, so the main chains can be short.
     "BART": twinforest.CausalBart(n_chains=1, n_burn=0, n_samples=1),
+    "BCF": twinforest.BayesianCausalForest(n_chains=1, n_burn=40, n_samples=40),
     "partially linear": twinforest.PartiallyLinear(),
     "multi-arm": twinforest.MultiArmCausalForest(num_trees=500),
     "instrumental": twinforest.InstrumentalForest(num_trees=500),

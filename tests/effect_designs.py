@@ -109,3 +109,28 @@ def counts(rng, n=2000):
     X, w = rng.normal(size=(n + NUM_NEW, 5)), rng.random(n + NUM_NEW) < 0.5
     control = np.exp(0.7 * X[:, 1] - 1)
     return dataset(X, 1.0 * rng.poisson(control * (1 + 0.6 * w)), w, 0.6 * control)
+
+
+# No default was chosen with a look at the designs below.
+
+
+def bump(rng, n=2000):
+    """The effect is a round hill in three covariates, on Friedman's (1991) baseline."""
+    X = rng.random((n + NUM_NEW, 10))
+    baseline = 2 * np.sin(np.pi * X[:, 0] * X[:, 1]) + 4 * (X[:, 2] - 0.5) ** 2 + 2 * X[:, 3] + X[:, 4]
+    effects = 2.5 * np.exp(-6 * ((X[:, [0, 5, 6]] - [0.4, 0.5, 0.6]) ** 2).sum(axis=1))
+    return additive(rng, X, expit(baseline - 2.9), baseline, effects, lambda w: rng.normal(size=len(w)))
+
+
+def checkerboard(rng, n=1500):
+    """Neither of the effect's covariates matters alone."""
+    X = (rng.normal(size=(n + NUM_NEW, 8)) + 0.5 * rng.normal(size=(n + NUM_NEW, 1))) / np.sqrt(1.25)
+    effects, baseline = 0.5 + 0.6 * np.sign(X[:, 0] * X[:, 1]), np.cos(2 * X[:, 2]) + X[:, 3]
+    return additive(rng, X, expit(0.7 * X[:, 3]), baseline, effects, lambda w: rng.normal(size=len(w)))
+
+
+def many_weak(rng, n=1000):
+    """Each of 25 skewed covariates adds a little to the effect, and to the confounding."""
+    X = rng.exponential(size=(n + NUM_NEW, 25)) - 1
+    effects, baseline = 1 + X @ rng.normal(0, 0.1, 25), X @ rng.normal(0, 0.25, 25)
+    return additive(rng, X, expit(baseline / 2), baseline, effects, lambda w: rng.normal(size=len(w)))
