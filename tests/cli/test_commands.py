@@ -108,3 +108,14 @@ def test_fit_and_compare_run_bart(run, table, tmp_path):
     fitted, compared = run("fit", *options, "--json"), run("compare", *options, "--json")
     assert (fitted.status, compared.status) == (0, 0)
     assert fitted.json["average_effect"]["estimate"] == pytest.approx(compared.json["r"]["average_effect"]["estimate"])
+
+
+def test_a_bayesian_causal_forest_is_fitted_reported_and_used_again(run, csv, table, tmp_path):
+    X = table.drop(columns=["y", "w"])
+    fit = twinforest.BayesianCausalForest(n_chains=2, seed=1).fit(X, table["y"], table["w"])
+    options = [*OPTIONS[:6], "--method", "bcf", "--set", "n_chains=2"]
+    assert str(fit.average_treatment_effect()) in run("fit", csv, *options, "--out", tmp_path / "out").out
+    assert "<img" in (tmp_path / "out" / "report.html").read_text()
+    assert run("predict", tmp_path / "out", csv, "--out", tmp_path / "new.csv").status == 0
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "new.csv", index_col="row"), fit.estimate(), rtol=1e-12)
+    assert "has no twin in R" in run("compare", csv, *options).err

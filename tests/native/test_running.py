@@ -15,7 +15,8 @@ FIT = """
 import numpy as np, twinforest
 rng = np.random.default_rng(0)
 X, y = rng.normal(size=({rows}, 5)), rng.normal(size={rows})
-fit = twinforest.{estimator}.fit(X, y)
+estimator = twinforest.{estimator}
+fit = estimator.fit(X, y, *[rng.random({rows}) < 0.5] * hasattr(estimator, "average_treatment_effect"))
 """
 SMALL_FOREST = "RegressionForest(num_trees=20, seed=1)"
 
@@ -31,7 +32,11 @@ def test_native_code_needs_neither_r_nor_the_other_parts():
 
 @pytest.mark.parametrize(
     ("estimator", "label"),
-    [("RegressionForest(num_trees=20_000)", b"Growing trees"), ("Bart(n_burn=10**6)", b"Sampling")],
+    [
+        ("RegressionForest(num_trees=20_000)", b"Growing trees"),
+        ("Bart(n_burn=10**6)", b"Sampling"),
+        ("BayesianCausalForest(n_burn=10**6)", b"Sampling"),
+    ],
 )
 def test_a_long_fit_shows_progress_on_a_terminal_and_stops_at_ctrl_c(estimator, label):
     screen, terminal = pty.openpty()

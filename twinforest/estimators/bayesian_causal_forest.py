@@ -1,6 +1,7 @@
 """`BayesianCausalForest`."""
 
 from dataclasses import field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +41,7 @@ from twinforest.native.bcf.folds import SoftLearners
 from twinforest.native.bcf.posterior import SoftPosterior
 
 _PROPENSITY_SWEEPS = 600
-_ROWS_FOR_MIXING = 25
+_ROWS_FOR_MIXING, _ROWS_FOR_IMPORTANCE = 25, 512
 
 
 @estimator
@@ -165,10 +166,19 @@ class BayesianCausalForest(Sampled[BcfFit]):
         columns = Columns(np.column_stack([sample.X, w_hat, w]), names, False)
         data, matrix = lay_out(Problem(columns, response, None, offset, sample.clusters, weights > 0))
         roles = roles_of(matrix.layout, sample.schema)
+        # Known propensities leave nothing for the clusters to confound.
+        sampled = partial(
+            sample_posterior,
+            roles=roles,
+            options=options,
+            seed=seed,
+            num_threads=threads,
+            adjusts_for_shares=propensity_model is not None,
+        )
         fit = BcfFit(
             **_described(given, seed),
             matrix=matrix,
-            posterior=sample_posterior(data, roles, options, seed, threads, adjusts_for_shares=True),
+            posterior=sampled(data),
             event=response.event,
             treated=treatment.treated,
             w_hat=w_hat,
@@ -180,8 +190,7 @@ class BayesianCausalForest(Sampled[BcfFit]):
         if np.ptp(weights := weights[fit.used]):
             residuals = data.y - fit.posterior.means(fit.training_query("mean", fit.used, threads))
             if are_informative(weights, residuals / np.abs(residuals).max(), w[fit.used]):
-                data = replace(data, weights=likelihood_powers(weights))
-                posterior = sample_posterior(data, roles, options, seed, threads, adjusts_for_shares=True)
+                posterior = sampled(replace(data, weights=likelihood_powers(weights)))
                 fit = replace(fit, posterior=posterior, weighs_rows=True)
         self._keep(fit)._warn_if_not_mixed(fit)
         warn_of_poor_overlap(w_hat[fit.has_weight])
@@ -243,7 +252,8 @@ class BayesianCausalForest(Sampled[BcfFit]):
         ['x0', 'x1']
         """
         fit, schema, rng = self._fitted, self._sample.schema, np.random.default_rng(0)
-        query = fit.training_query("effect", spaced_rows(fit), self._threads)
+        rows = rng.permutation(np.flatnonzero(fit.has_weight))[:_ROWS_FOR_IMPORTANCE]
+        query = fit.training_query("effect", rows, self._threads)
         effects, order = fit.posterior.means(query), rng.permutation(len(query.X))
         covariates, changes = roles_of(fit.matrix.layout, schema).covariates, []
         for number, column in enumerate(schema.columns):

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from twinforest.core.bart.clustering import treated_shares, varies_within
+from twinforest.core.bart.clustering import treated_shares
 from twinforest.core.bart.data import BartData
 from twinforest.core.bcf.options import BcfOptions, Roles, levels_in
 from twinforest.core.bcf.scaling import UnitScale
@@ -43,6 +43,8 @@ EFFECT = ForestPrior(
     num_local_moves=2,
 )
 _NUM_STUMPS = 10
+# If more of the treatment's variance lies between clusters, too little is left to tell its effect from theirs.
+_MOST_BETWEEN_CLUSTERS = 2 / 3
 # About a tenth of a second, counting a tree's own upkeep as so many rows.
 _ROWS_PER_STEP, _UPKEEP_ROWS = 50_000_000, 1000
 
@@ -73,8 +75,9 @@ class Model:
             w, everyone = data.X[:, roles.treatment], np.ones(len(y), bool)
             # Centred, the two forests hardly compete for the same signal, even if one arm is rare.
             design[:, linear.EFFECT] = w - w.mean()
-            if data.clusters is not None and adjusts_for_shares and varies_within(w, data.clusters, everyone):
-                design[:, linear.TREATED_SHARE] = treated_shares(w, data.clusters, everyone) - w.mean()
+            if data.clusters is not None and adjusts_for_shares:
+                shares = treated_shares(w, data.clusters, everyone) - w.mean()
+                design[:, linear.TREATED_SHARE] = shares * (shares.var() <= _MOST_BETWEEN_CLUSTERS * w.var())
         moments = (0.0, 1.0) if data.probit else (largest * np.mean(y / largest), largest * np.std(y / largest) or 1.0)
         covariates = padded(scale.apply(data.X, np.flatnonzero(scale.varies)))
         groupings = [] if data.clusters is None else [(data.clusters, int(data.clusters.max()) + 1)]
