@@ -31,8 +31,9 @@ GROUPS = {
         *named(made.steps, made.discrete, made.unequal_noise, made.heavy_tails, made.binary, made.real_covariates),
         *named(made.weak_slope),
     ],
-    "further": named(made.linear, made.rare_treatment, made.many_levels, made.spending, made.counts),
-    "held out": named(made.bump, made.checkerboard, made.many_weak),
+    "further": named(made.linear, made.rare_treatment, made.many_levels, made.spending, made.counts)
+    + named(made.bump, made.checkerboard, made.many_weak),
+    "held out": named(made.waves, made.responders, made.targeted),
 }
 ESTIMATORS = {
     "BCF": twinforest.BayesianCausalForest(),

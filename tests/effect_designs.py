@@ -111,9 +111,6 @@ def counts(rng, n=2000):
     return dataset(X, 1.0 * rng.poisson(control * (1 + 0.6 * w)), w, 0.6 * control)
 
 
-# No default was chosen with a look at the designs below.
-
-
 def bump(rng, n=2000):
     """The effect is a round hill in three covariates, on Friedman's (1991) baseline."""
     X = rng.random((n + NUM_NEW, 10))
@@ -134,3 +131,29 @@ def many_weak(rng, n=1000):
     X = rng.exponential(size=(n + NUM_NEW, 25)) - 1
     effects, baseline = 1 + X @ rng.normal(0, 0.1, 25), X @ rng.normal(0, 0.25, 25)
     return additive(rng, X, expit(baseline / 2), baseline, effects, lambda w: rng.normal(size=len(w)))
+
+
+# No default was chosen with a look at the designs below.
+
+
+def waves(rng, n=2000):
+    """The effect rises and falls with age, more strongly in one of two groups."""
+    size = n + NUM_NEW
+    X = np.c_[rng.integers(18, 80, size), rng.random(size) < 0.5, rng.normal(size=(size, 4))]
+    effects, baseline = (0.5 + X[:, 1] / 2) * np.sin(X[:, 0] / 6), X[:, 0] / 30 + np.abs(X[:, 2])
+    return additive(rng, X, expit((X[:, 0] - 50) / 20), baseline, effects, lambda w: rng.normal(size=size))
+
+
+def responders(rng, n=1500):
+    """A tenth of the rows respond strongly, by a rule on three covariates, and the rest not at all."""
+    X = np.c_[rng.lognormal(size=(n + NUM_NEW, 3)), rng.normal(size=(n + NUM_NEW, 7))]
+    effects, baseline = 2.0 * (X[:, 0] > 1.3) * (X[:, 3] < 0) * (X[:, 4] > 0), np.log(X[:, 1]) + X[:, 3] * X[:, 5] / 2
+    return additive(rng, X, 0.35, baseline, effects, lambda w: rng.normal(size=len(w)))
+
+
+def targeted(rng, n=800):
+    """Those with the worst outlook are treated, and gain the most."""
+    X = rng.normal(size=(n + NUM_NEW, 12))
+    baseline = X[:, 0] + X[:, 1] * (X[:, 2] > 0) + np.sqrt(np.abs(X[:, 3])) - X[:, 4] / 2
+    propensities, effects = 0.1 + 0.8 * expit(1 - 1.5 * baseline), np.logaddexp(0, -baseline)
+    return additive(rng, X, propensities, baseline, effects, lambda w: rng.normal(size=len(w)))

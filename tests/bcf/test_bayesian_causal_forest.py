@@ -51,6 +51,13 @@ def test_it_has_less_error_than_bart_and_its_intervals_cover(design):
     assert covered > 0.88
 
 
+def test_covariates_that_matter_only_together_are_found():
+    sets = [effect_designs.checkerboard(np.random.default_rng(seed)) for seed in range(7, 13)]
+    assert (
+        np.mean([coverage(fitted(each.X, each.y, each.w).estimate(each.X_test), each.effects) for each in sets]) > 0.85
+    )
+
+
 def test_a_constant_effect_is_not_shrunk_toward_zero():
     plain, moved = (fitted(D.X, D.y + D.w * (size - D.effects), D.w).predict().mean() for size in (0, 0.15))
     assert moved - plain == pytest.approx(0.15, abs=0.015)

@@ -122,12 +122,18 @@ class Model:
 
 
 def sample_posterior(
-    data: BartData, roles: Roles, options: BcfOptions, seed: int, num_threads: int, adjusts_for_shares: bool = False
+    data: BartData,
+    roles: Roles,
+    options: BcfOptions,
+    seed: int,
+    num_threads: int,
+    adjusts_for_shares: bool = False,
+    explores: bool = False,
 ) -> SoftPosterior:
     """The data's weights are powers of the rows' likelihoods.
 
     With `adjusts_for_shares`, a cluster's intercept may depend on its share of treated rows, which stands for whatever
-    confounds the cluster as a whole (Mundlak 1978).
+    confounds the cluster as a whole (Mundlak 1978). With `explores`, the first third of the burn-in is a wider search.
     """
     if data.clusters is not None and not data.clusters.any():
         data = replace(data, clusters=None)
@@ -146,14 +152,27 @@ def sample_posterior(
         records[number] = new_record(sampler, options.draws_per_chain, num_levels)
         num_trees = sum(len(forest.trees.sizes) for forest in sampler.forests) + 2 * len(model.groupings)
         step = max(1, _ROWS_PER_STEP // (num_trees * (len(data.y) + _UPKEEP_ROWS)))
-        for done in range(0, total, step):
-            run_sweeps(sampler, schedule, done, min(done + step, total), records[number])
-            yield min(step, total - done)
+        ends = options.n_burn // 3 * explores, total
+        for phase, first, end in zip((_exploring(sampler), sampler), (0, ends[0]), ends, strict=True):
+            for done in range(first, end, step):
+                run_sweeps(phase, schedule, done, min(done + step, end), records[number])
+                yield min(step, end - done)
 
     chains = [run_chain(*each) for each in enumerate(chain_generators(seed, options.n_chains))]
     with Progress("Sampling", options.n_chains * total) as progress:
         finish(chains, num_threads, progress)
     return _posterior(model, [records[number] for number in range(options.n_chains)])
+
+
+def _exploring(sampler: Sampler) -> Sampler:
+    """The same chain, under a prior that fills the effect's slots and favours no column.
+
+    Two covariates that matter only together are found by splitting a tree that does nothing yet. The real prior keeps
+    hardly any such tree.
+    """
+    prognostic, effect = sampler.forests
+    crowded = effect.prior._replace(occupancy=(1000.0, 1.0), density=100.0)
+    return sampler._replace(forests=(prognostic, effect._replace(prior=crowded)))
 
 
 def new_record(sampler: Sampler, num_draws: int, num_levels: int) -> Record:
