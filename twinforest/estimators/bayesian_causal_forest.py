@@ -99,7 +99,7 @@ class BayesianCausalForest(Sampled[BcfFit]):
     n_effect_trees: int = 20
     heteroskedastic: bool = True
     likelihood_power: float = 0.75
-    n_burn: int = 300
+    n_burn: int = 200
     n_samples: int = 300
     n_thin: int = 2
     n_chains: int = 4
@@ -174,7 +174,6 @@ class BayesianCausalForest(Sampled[BcfFit]):
             seed=seed,
             num_threads=threads,
             adjusts_for_shares=propensity_model is not None,
-            explores=True,
         )
         fit = BcfFit(
             **_described(given, seed),

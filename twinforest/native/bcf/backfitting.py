@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.bcf.moves import propose_locally, propose_structure, propose_tilt
+from twinforest.native.bcf.moves import propose_locally, propose_pair, propose_structure, propose_tilt
 from twinforest.native.bcf.prior import Forest, accepts, update_prior
 from twinforest.native.bcf.regression import draw_coefficients, eliminate
 from twinforest.native.bcf.trees import MOST_LEAVES, TILE, add_multiple, copy_tree, dot, fill_bases, new_bases, padded
@@ -14,6 +14,8 @@ from twinforest.native.jit.compiler import helper
 
 # Products in single precision can make the bases look more than collinear. This outweighs their error.
 _RIDGE = 1 + 1e-6
+_PAIR, _STRUCTURE, _TILT = range(3)
+"""A tree's moves, in their order. The local ones follow."""
 
 
 class Workspace(NamedTuple):
@@ -64,14 +66,16 @@ def update_forest(
 def _update_tree(generator: Array, forest: Forest, slot: int, covariates: Array, work: Workspace) -> None:
     trees, spare, held = forest.trees, len(forest.trees.sizes) - 1, 0
     evidence = _log_evidence(forest, slot, covariates, work, work.products[held])
-    for move in range(2 + forest.prior.num_local_moves):
-        if move and not trees.sizes[slot]:
+    for move in range(_STRUCTURE - forest.prior.tries_pairs, _TILT + 1 + forest.prior.num_local_moves):
+        if move > _STRUCTURE and not trees.sizes[slot]:
             return
         copy_tree(trees, slot, trees, spare)
-        if not move:
-            ratio = propose_structure(generator, forest, slot)
+        if move <= _STRUCTURE:
+            ratio = (
+                propose_pair(generator, forest, slot) if move == _PAIR else propose_structure(generator, forest, slot)
+            )
         else:
-            ratio = propose_tilt(generator, forest) if move == 1 else propose_locally(generator, forest)
+            ratio = propose_tilt(generator, forest) if move == _TILT else propose_locally(generator, forest)
         if ratio > 0:
             proposed = _log_evidence(forest, spare, covariates, work, work.products[1 - held])
             if accepts(generator, math.log(ratio) + proposed - evidence):

@@ -31,6 +31,7 @@ PROGNOSTIC = ForestPrior(
     typical_scale=1.0,
     scale_shapes=(0.5, 0.5),
     num_local_moves=1,
+    tries_pairs=False,
 )
 # Its scale keeps away from 0, or intervals would be too narrow for effects that vary too little to be detected.
 EFFECT = ForestPrior(
@@ -41,6 +42,7 @@ EFFECT = ForestPrior(
     typical_scale=0.25,
     scale_shapes=(1.5, 0.5),
     num_local_moves=2,
+    tries_pairs=True,
 )
 _NUM_STUMPS = 10
 # If more of the treatment's variance lies between clusters, too little is left to tell its effect from theirs.
@@ -84,7 +86,7 @@ class Model:
         groupings += [(levels_in(data.X, columns), len(columns) + 1) for columns in roles.categories]
         return cls(data, roles, options, scale, covariates, design, groupings, *map(float, moments))
 
-    def start(self, generator: Array, priors: tuple[ForestPrior, ForestPrior] = (PROGNOSTIC, EFFECT)) -> Sampler:
+    def start(self, generator: Array, priors: tuple[ForestPrior, ForestPrior]) -> Sampler:
         data, options, roles, num_rows = self.data, self.options, self.roles, len(self.data.y)
         forests, effect_slots = [], 0 if roles.treatment is None else options.n_effect_trees
         for prior, num_slots, hidden in (
@@ -128,12 +130,12 @@ def sample_posterior(
     seed: int,
     num_threads: int,
     adjusts_for_shares: bool = False,
-    explores: bool = False,
+    is_short: bool = False,
 ) -> SoftPosterior:
     """The data's weights are powers of the rows' likelihoods.
 
     With `adjusts_for_shares`, a cluster's intercept may depend on its share of treated rows, which stands for whatever
-    confounds the cluster as a whole (Mundlak 1978). With `explores`, the first third of the burn-in is a wider search.
+    confounds the cluster as a whole (Mundlak 1978). A short fit only predicts, and does without the costliest move.
     """
     if data.clusters is not None and not data.clusters.any():
         data = replace(data, clusters=None)
@@ -148,31 +150,18 @@ def sample_posterior(
     schedule, total = Schedule(options.n_burn, options.n_thin), options.n_burn + options.n_samples
 
     def run_chain(number: int, generator: Array) -> Iterator[int]:
-        sampler = model.start(generator)
+        sampler = model.start(generator, (PROGNOSTIC, EFFECT._replace(tries_pairs=not is_short)))
         records[number] = new_record(sampler, options.draws_per_chain, num_levels)
         num_trees = sum(len(forest.trees.sizes) for forest in sampler.forests) + 2 * len(model.groupings)
         step = max(1, _ROWS_PER_STEP // (num_trees * (len(data.y) + _UPKEEP_ROWS)))
-        ends = options.n_burn // 3 * explores, total
-        for phase, first, end in zip((_exploring(sampler), sampler), (0, ends[0]), ends, strict=True):
-            for done in range(first, end, step):
-                run_sweeps(phase, schedule, done, min(done + step, end), records[number])
-                yield min(step, end - done)
+        for done in range(0, total, step):
+            run_sweeps(sampler, schedule, done, min(done + step, total), records[number])
+            yield min(step, total - done)
 
     chains = [run_chain(*each) for each in enumerate(chain_generators(seed, options.n_chains))]
     with Progress("Sampling", options.n_chains * total) as progress:
         finish(chains, num_threads, progress)
     return _posterior(model, [records[number] for number in range(options.n_chains)])
-
-
-def _exploring(sampler: Sampler) -> Sampler:
-    """The same chain, under a prior that fills the effect's slots and favours no column.
-
-    Two covariates that matter only together are found by splitting a tree that does nothing yet. The real prior keeps
-    hardly any such tree.
-    """
-    prognostic, effect = sampler.forests
-    crowded = effect.prior._replace(occupancy=(1000.0, 1.0), density=100.0)
-    return sampler._replace(forests=(prognostic, effect._replace(prior=crowded)))
 
 
 def new_record(sampler: Sampler, num_draws: int, num_levels: int) -> Record:

@@ -30,7 +30,7 @@ class SoftLearners:
         last = data.X.shape[1] - 1
         roles = self._roles(data)._replace(propensity=last - 1, treatment=last)
         weights = likelihood_powers(data.weights) if self.weighs_rows and data.weights is not None else None
-        return sample_posterior(replace(data, weights=weights), roles, self._short(300), seed, 1)
+        return sample_posterior(replace(data, weights=weights), roles, self._short(300), seed, 1, is_short=True)
 
     def for_each_fold(self, work: Callable[[int], Result], folds: range, num_threads: int) -> list[Result]:
         return run_tasks(work, folds, num_threads, "Cross-fitting")

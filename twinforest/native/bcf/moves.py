@@ -83,14 +83,57 @@ def _tilt_ratio(forest: Forest, count: int) -> float:
 
 
 @helper
+def propose_pair(generator: Array, forest: Forest, slot: int) -> float:
+    """Fill an empty slot with a tree of two splits, or remove one.
+
+    Two covariates that matter only together would hardly ever be found one split at a time.
+    """
+    trees = forest.trees
+    if trees.sizes[slot] == 3:
+        trees.sizes[-1] = 0
+        return 1 / _pair_ratio(forest, slot, slot)
+    if trees.sizes[slot]:
+        return 0.0
+    _start_tree(generator, forest)
+    trees.sizes[-1] = 3
+    for number in (1, 2):
+        leaf = trees.leaves[-1, number]
+        leaf.parent, leaf.cut = int(number * uniform(generator)), uniform(generator)
+        leaf.column = draw_place(generator, forest.shares)
+    return _pair_ratio(forest, slot, -1)
+
+
+@helper
+def _pair_ratio(forest: Forest, slot: int, pair: int) -> float:
+    """For filling the slot with the tree at `pair`. The second split is proposed on either side of the first."""
+    trees, state, own = forest.trees, forest.state[0], pair == slot
+    first, second = trees.leaves[pair, 1].column, trees.leaves[pair, 2].column
+    ratio, total = (
+        2 * _occupancy_odds(forest, slot) * shape_prior(trees, pair, state.branching),
+        _urn_total(forest, _NO_COLUMN),
+    )
+    for earlier, column in enumerate((first, second)):
+        others = forest.split_counts[column] - own * (1 + (first == second)) + earlier * (first == second)
+        ratio *= (state.concentration + others / forest.shares[column]) / (total - 2 * own + earlier)
+    return ratio
+
+
+@helper
+def _start_tree(generator: Array, forest: Forest) -> None:
+    """Draw what a new tree has besides its splits."""
+    trees = forest.trees
+    trees.bandwidths[-1], trees.num_tilts[-1] = draw_bandwidth(generator, forest), 0
+    while uniform(generator) < _chance_of_more_tilts(forest, trees.num_tilts[-1]):
+        _add_tilt(generator, forest)
+
+
+@helper
 def _birth(generator: Array, forest: Forest, slot: int) -> float:
     trees, size = forest.trees, max(1, forest.trees.sizes[slot])
     if size == MOST_LEAVES:
         return 0.0
     if size == 1:
-        trees.bandwidths[-1], trees.num_tilts[-1] = draw_bandwidth(generator, forest), 0
-        while uniform(generator) < _chance_of_more_tilts(forest, trees.num_tilts[-1]):
-            _add_tilt(generator, forest)
+        _start_tree(generator, forest)
     leaf, trees.sizes[-1] = trees.leaves[-1, size], size + 1
     leaf.parent, leaf.cut = int(size * uniform(generator)), uniform(generator)
     leaf.column = _draw_column(generator, forest, _NO_COLUMN)
@@ -131,12 +174,17 @@ def _birth_ratio(forest: Forest, slot: int, small: int, large: int) -> float:
         for leaf in range(1, trees.sizes[large]):
             num_twigs += _is_twig(trees, large, leaf)
         return ratio * trees.sizes[small] / num_twigs
-    # The chance that a slot is occupied is integrated out, given the other slots.
-    occupied, empty = forest.prior.occupancy
+    return ratio * _DEATH * _occupancy_odds(forest, slot)
+
+
+@helper
+def _occupancy_odds(forest: Forest, slot: int) -> float:
+    """That the slot holds a tree, given the other slots."""
+    trees, (occupied, empty) = forest.trees, forest.prior.occupancy
     for other in range(len(trees.sizes) - 1):
         occupied += other != slot and trees.sizes[other] > 0
         empty += other != slot and trees.sizes[other] == 0
-    return ratio * _DEATH * occupied / empty
+    return occupied / empty
 
 
 @helper

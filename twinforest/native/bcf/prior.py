@@ -37,6 +37,8 @@ class ForestPrior(NamedTuple):
     scale_shapes: tuple[float, float]
     """Those of the beta prior on scale² / (scale² + typical_scale²). Two halves make the scale half-Cauchy."""
     num_local_moves: int
+    tries_pairs: bool
+    """Whether to propose trees of two splits outright."""
 
 
 class Forest(NamedTuple):

@@ -93,7 +93,7 @@ def reproduce_welfare(run: Run) -> Part:
         "double-sample forest": DoubleSampleForest(num_trees=num_trees, sample_size=len(survey) // 20),
         "propensity forest": PropensityForest(num_trees=num_trees, sample_size=len(survey) // 10),
         # With so many rows, the default chains are too short to mix.
-        "BCF": BayesianCausalForest(**({} if run.quick else {"n_burn": 1000, "n_samples": 1500, "n_thin": 10})),
+        "BCF": BayesianCausalForest() if run.quick else BayesianCausalForest(n_burn=1000, n_samples=1500, n_thin=10),
     }
     fits = {
         name: as_factory(estimator)(distant_seed(run.seed, 0, side)).fit(survey[COVARIATES], survey["y"], survey["w"])
