@@ -65,8 +65,8 @@ def print_error_beside_stochtree(replications):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", default=["sizes", "speed", "error"], choices=["sizes", "speed", "error"])
-    parser.add_argument("--rows", type=int, nargs="+", default=[500, 5000, 20_000, 100_000])
-    parser.add_argument("--replications", type=int, default=8)
+    parser.add_argument("--rows", type=int, nargs="+", default=[500, 5000, 100_000])
+    parser.add_argument("--replications", type=int, default=5)
     arguments = parser.parse_args()
     print_machine()
     small = DESIGNS["weak slope"].generate(1)

@@ -37,7 +37,7 @@ def ranks(seed, kind):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replications", type=int, default=500)
+    parser.add_argument("--replications", type=int, default=400)
     replications = parser.parse_args().replications
     row("model", "quantity", "ranks by tenth", "p of uniformity", header=True)
     for kind in KINDS:

@@ -43,7 +43,7 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("file", type=Path, metavar="FILE")
     predict.add_argument("--level", type=float, default=0.95)
     predict.add_argument("--out", type=Path, metavar="CSV", help="default: print it")
-    predict.add_argument("--propensity", metavar="E", help="a column or a number, if BART was fitted with one")
+    predict.add_argument("--propensity", metavar="E", help="a column or a number, if the model needs one")
     _add_file_options(predict)
 
     study = _command(commands, "study", "run or resume the simulation study that a TOML file describes")

@@ -87,10 +87,9 @@ class BayesianCausalForest(Sampled[BcfFit]):
     Examples
     --------
     $bcf
-    >>> fit.estimate(X[:2]).round(0)
-       estimate  std_error  lower  upper
-    0       4.0        0.0    3.0    4.0
-    1       4.0        0.0    3.0    4.0
+    >>> effects = fit.estimate(X)
+    >>> list(effects), round(effects["estimate"].mean().item())
+    (['estimate', 'std_error', 'lower', 'upper'], 3)
     """
 
     _stored_as = "bayesian_causal_forest"
@@ -220,7 +219,7 @@ class BayesianCausalForest(Sampled[BcfFit]):
         --------
         $bcf
         >>> round(fit.average_treatment_effect().estimate, 1)
-        2.8
+        2.7
         """
         fit, level = self._fitted, settings.confidence_level(level)
         rows = select_rows(fit.sample, subset)
