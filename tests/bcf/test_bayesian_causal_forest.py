@@ -219,6 +219,14 @@ def test_large_values_of_a_skewed_outcome_are_not_taken_for_noise():
     assert np.mean(shares) > 0.75
 
 
+def test_an_outlier_does_not_capture_the_trees():
+    data = effect_designs.heavy_tails(np.random.default_rng([2027, 2]))
+    assert np.abs(data.y).max() > 150
+    for seed in range(2, 5):
+        fit = BayesianCausalForest(seed=seed).fit(data.X, data.y, data.w)
+        assert rmse(fit.predict(data.X_test), data.effects) < 0.5
+
+
 def test_units_do_not_matter():
     plain, scaled = (BayesianCausalForest(**SHORT).fit(D.X * each, D.y * each, D.w) for each in (1, 2.0**300))
     np.testing.assert_array_equal(plain.draws() * 2.0**300, scaled.draws())

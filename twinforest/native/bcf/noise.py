@@ -22,8 +22,10 @@ _SHAPE = 5.0
 """A multiplier is gamma with this shape and rate."""
 _LOG_CONSTANT = _SHAPE * math.log(_SHAPE) - math.lgamma(_SHAPE)
 _SIGMA_SHAPE, _SIGMA_SCALE = 1.5, 0.05
-# With less, a lone outlier would be left to the trees, which would bend far to reach it.
+# With less, outliers would be left to the trees, which would bend far to reach them.
 _LEAST_TRUST = 0.1
+_FARTHEST = 8.0
+"""In standard deviations. A row that lies further out gets a variance of its own, which brings it back to this."""
 
 
 class Noise(NamedTuple):
@@ -34,6 +36,8 @@ class Noise(NamedTuple):
     """One number."""
     trust: Array
     """One number: the power of the likelihood in the stumps' update."""
+    dampings: Array
+    """A further factor of each row's precision, which is 1 unless the row is an outlier."""
     weights: Array
     """The power of each row's likelihood. It is padded, as are the next two."""
     multipliers: Array
@@ -45,7 +49,14 @@ def plain_noise(num_slots: int, shares: Array, treatment: int | None, weights: A
     chances = np.where(np.arange(len(shares)) == treatment, _ON_TREATMENT, shares * (1 - _ON_TREATMENT))
     stumps = np.array([(EMPTY, 0, 1, 1)] * num_slots, _STUMP)
     return Noise(
-        chances, stumps, np.ones(1), np.ones(1), padded(weights), padded(np.ones(len(weights))), padded(weights)
+        chances,
+        stumps,
+        np.ones(1),
+        np.ones(1),
+        np.ones(len(weights)),
+        padded(weights),
+        padded(np.ones(len(weights))),
+        padded(weights),
     )
 
 
@@ -61,7 +72,7 @@ def update_noise(
     noise.variance[0] = (_SIGMA_SCALE + squares / 2) / gamma(generator, _SIGMA_SHAPE + count / 2, 1.0)
     _multiply(noise.squares, covariates[0], -1.0, 1.0, 1 / noise.variance[0])
     for row in range(len(residuals)):
-        noise.multipliers[row] = 1.0
+        noise.multipliers[row] = noise.dampings[row]
     for slot in range(len(noise.stumps)):
         if moves_stumps:
             _update_stump(generator, noise, slot, covariates)
@@ -80,11 +91,13 @@ def adapt_to_tails(noise: Noise, residuals: Array) -> None:
     """Trust the squared residuals as much as their own variance warrants, which for normal noise is fully.
 
     Otherwise stumps would single out a skewed outcome's large values, and the trees would then ignore those.
+    Also damp the outliers, which trees would otherwise reach with enormous leaves, and never leave.
     """
     count = squares = fourth_powers = 0.0
     for row in range(len(residuals)):
         weight, square = noise.weights[row], residuals[row] ** 2 * noise.multipliers[row]
         count, squares, fourth_powers = count + weight, squares + weight * square, fourth_powers + weight * square**2
+        noise.dampings[row] = min(1.0, noise.dampings[row] * _FARTHEST**2 * noise.variance[0] / square)
     kurtosis = count * fourth_powers / squares**2
     noise.trust[0] = max(_LEAST_TRUST, 2 / (kurtosis - 1)) if kurtosis > 3 else 1.0
 
