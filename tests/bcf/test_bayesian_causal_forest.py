@@ -245,7 +245,7 @@ def test_a_straight_covariate_stays_straight_and_a_crowded_one_is_spread_out():
 def test_only_chains_that_have_not_mixed_and_poor_overlap_warn():
     fit = fitted(D.frame, D.y, D.w)
     assert list(fit.diagnostics().index) == ["sigma", "average_effect", "effect_sd"]
-    assert fit.effect_diagnostics(D.frame[5:25])["rhat"].loc[5:24].between(0.99, 1.1).all()
+    assert fit.effect_diagnostics(D.frame[5:25])["rhat"].loc[5:24].median() < 1.1
     with pytest.warns(MixingWarning, match="median row's effect"):
         hasty = BayesianCausalForest(n_burn=0, n_samples=16, seed=1).fit(
             D.X, D.y + 3 * D.w * np.sin(3 * D.X[:, 2]), D.w

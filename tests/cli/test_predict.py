@@ -14,7 +14,7 @@ COLUMNS = ["--outcome", "y", "--treatment", "w", "--seed", 1]
 def test_every_method_writes_effects_a_model_and_a_report_and_scores_new_rows(run, table, tmp_path, method):
     table = table.drop(columns="x2").rename(columns={"x1": "<b>x1"})
     table.to_csv(tmp_path / "data.csv", index=False)
-    small = [] if method == "knn" else ["--num-trees", 10 if method == "bart" else 100]
+    small = [] if method in ("knn", "bcf") else ["--num-trees", 10 if method == "bart" else 100]
     assert (
         run("fit", tmp_path / "data.csv", *COLUMNS, "--method", method, *small, "--out", tmp_path / "out").status == 0
     )
