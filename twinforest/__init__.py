@@ -37,6 +37,12 @@ if TYPE_CHECKING:
     from twinforest.estimators.shared.merging import merge_forests
     from twinforest.estimators.shared.saved_in_r import read_rds
     from twinforest.estimators.survival_forest import SurvivalForest
+    from twinforest.estimators.policy_tree import PolicyTree
+    from twinforest.estimators.qini import maq
+    from twinforest.estimators.evaluation_scores import get_aipw_scores
+    from twinforest.estimators.evaluation_scores import get_ipw_scores
+    from twinforest.estimators.r_loss import RLoss
+    from twinforest.estimators.shared.seed_spread import seed_spread
     from twinforest.loading import load
     from twinforest.native.random.r_random import RRandom
     from twinforest.simulated.causal import generate_causal_data
@@ -71,6 +77,12 @@ _HOMES = {
     "PropensityForest": "estimators.propensity_forest",
     "CausalKNN": "estimators.causal_knn",
     "PartiallyLinear": "estimators.partially_linear",
+    "PolicyTree": "estimators.policy_tree",
+    "maq": "estimators.qini",
+    "get_aipw_scores": "estimators.evaluation_scores",
+    "get_ipw_scores": "estimators.evaluation_scores",
+    #"RLoss": "estimators.r_loss",
+    #"seed_spread": "estimators.shared.seed_spread",
     "generate_causal_data": "simulated.causal",
     "generate_causal_survival_data": "simulated.survival",
     "RRandom": "native.random.r_random",

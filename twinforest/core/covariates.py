@@ -66,6 +66,12 @@ class Column:
         counts = np.append(len(observed) - observed.sum(), observed.sum(axis=0))
         return self.levels[counts[-len(self.levels) :].argmax()]
 
+    def shown(self, value: float) -> str:
+        """A number or a date of this column, for a reader. A number that was typed keeps all its digits."""
+        if self.dates:
+            return str(pd.Timestamp(value, unit="D").round("s")).removesuffix(" 00:00:00")
+        return typed if float(typed := f"{value:.10g}") == value else f"{value:.6g}"
+
     def varies(self, encoded: Array) -> bool:
         return len(np.unique(encoded[np.isfinite(encoded)])) > 1
 
@@ -97,6 +103,11 @@ class Schema:
     @property
     def encoded_names(self) -> list[str]:
         return [name for column in self.columns for name in column.encoded_names]
+
+    @property
+    def sources(self) -> Array:
+        """For each encoded column, the position of its covariate."""
+        return np.repeat(np.arange(len(self.columns)), [len(column.encoded_names) for column in self.columns])
 
     def encode(self, table: Table) -> tuple[Array, pd.Index]:
         """The matrix for new rows, and their index."""

@@ -185,3 +185,42 @@ class Departure(StrEnum):
         "The residuals were weighted as the efficient influence function has them, where bartCause's weights for all "
         "rows and for the controls are others, and its p.weight for all rows uses no propensity.",
     )
+    FORBIDDEN_ACTIONS = (
+        "forbidden_actions",
+        "An action with a reward of minus infinity, or nearly so, was ruled out for that row, "
+        "where policytree's running sums break down.",
+    )
+    SKIPPED_CUTS = (
+        "skipped_cuts",
+        "Every cut of a covariate with few or much repeated values was tried, where policytree's split.step skips some.",
+    )
+    USELESS_SPLITS = (
+        "useless_splits",
+        "Splits that add nothing to the reward were left out, where policytree keeps them.",
+    )
+    DOUBLED_SCORES = (
+        "doubled_scores",
+        "The arms' scores differ by the effect, where policytree's differ by twice that and so halve any cost.",
+    )
+    CURVE_AREA = (
+        "curve_area",
+        "This is the area between the curves, where maq takes a mean over their steps.",
+    )
+    UNEQUAL_HALVES = (
+        "unequal_halves",
+        "Clusters or rows differ in weight, so each half-sample was reweighted, where maq doubles it "
+        "and overstates the errors.",
+    )
+    TIED_REWARDS = (
+        "tied_rewards",
+        "Rows that tie in reward for their cost share the budget evenly, or follow the tie-breaker as it is, "
+        "where maq follows the order of rows.",
+    )
+    FIRST_STEP = (
+        "first_step",
+        "A spend below the first step buys its share of that step, where maq gives 0.",
+    )
+    CENSORING_COVARIATE = (
+        "censoring_covariate",
+        "Censoring in the design type5 follows the first covariate, where grf recycles the first row.",
+    )

@@ -3,11 +3,15 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import SupportsInt
 
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_records: ContextVar[tuple[list[str], ...]] = ContextVar("records", default=())
+_silenced: ContextVar[type[Warning] | tuple[()]] = ContextVar("silenced", default=())
 
 
 class NotAvailable(ValueError):
@@ -80,11 +84,36 @@ class MixingWarning(UserWarning):
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the user's line, however deep in the package the call is."""
+    if issubclass(category, _silenced.get()):
+        return
+    for record in _records.get():
+        record += [message] * (message not in record)
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def recorded() -> Iterator[list[str]]:
+    """Give a list that gains each of our warnings, whether or not the user's filters let it be shown."""
+    record: list[str] = []
+    token = _records.set((*_records.get(), record))
+    try:
+        yield record
+    finally:
+        _records.reset(token)
+
+
+@contextmanager
+def silenced(category: type[Warning] = Warning) -> Iterator[None]:
+    """For fits that an analysis makes for itself, whose warnings would not be about the user's fit."""
+    token = _silenced.set(category)
+    try:
+        yield
+    finally:
+        _silenced.reset(token)
 
 
 def counted(count: SupportsInt, noun: str = "row") -> str:

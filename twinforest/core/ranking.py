@@ -12,7 +12,7 @@ from twinforest.core.data import Sample, check_sample
 from twinforest.core.departures import Departure
 from twinforest.core.forest.averages import require_two_units
 from twinforest.core.messages import quoted
-from twinforest.core.results import Estimates, normal_intervals
+from twinforest.core.results import FewEstimates, normal_intervals
 from twinforest.core.streams import RStream
 from twinforest.core.tables import as_frame
 from twinforest.core.typing import Array, Table, Vector
@@ -27,7 +27,7 @@ DECILES = np.minimum(0.1 + 0.1 * np.arange(10), 1)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class RankAverage(Estimates):
+class RankAverage(FewEstimates):
     """How well one or two rules pick out the rows with large effects, from `rank_average_treatment_effect`.
 
     The columns of `table` are also attributes. With one rule, `estimate` and the like are plain numbers.
@@ -56,9 +56,6 @@ class RankAverage(Estimates):
     """
 
     toc: pd.DataFrame | None = None
-
-    def _column(self, name: str) -> Any:
-        return float(self.table[name].iloc[0]) if len(self.table) == 1 else self.table[name]
 
 
 class RankedEffects(NamedTuple):
@@ -114,13 +111,13 @@ def check_ranking(
         ],
         settings.one_of("target", str(target).upper(), ("AUTOC", "QINI")),
         np.append(shares[:-1], 1.0),
-        _check_num_samples(num_samples),
+        check_num_samples(num_samples),
         seed if isinstance(seed, RStream) else settings.r_seed(seed),
         settings.confidence_level(level),
     )
 
 
-def _check_num_samples(count: Any) -> int:
+def check_num_samples(count: Any) -> int:
     if settings.whole_number("R", count, least=0) == 1:
         raise ValueError("R=1 gives no standard error. Use 2 or more half-samples, or R=0 for the estimates alone.")
     return int(count)

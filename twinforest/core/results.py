@@ -201,6 +201,29 @@ class Estimates:
         return f"<p>{html.escape(self.title)}</p>{self.table.to_html()}"
 
 
+class FewEstimates(Estimates):
+    """`Estimates` that often have a single row. `estimate` and the like are then plain numbers.
+
+    Attributes
+    ----------
+    title : str
+        What was estimated.
+    table : DataFrame
+        The columns `estimate`, `std_error`, `lower` and `upper`.
+    departures : tuple of Departure
+        The differences from R that applied.
+
+    Examples
+    --------
+    >>> from twinforest import maq
+    >>> maq([2.0, 1.0], 1, [3.0, 1.0]).average_gain(0.5).estimate
+    1.5
+    """
+
+    def _column(self, name: str) -> Any:
+        return float(self.table[name].iloc[0]) if len(self.table) == 1 else self.table[name]
+
+
 @dataclass(frozen=True)
 class AverageEffect:
     """An average treatment effect with its interval, as `average_treatment_effect` returns it.

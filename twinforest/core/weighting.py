@@ -23,6 +23,9 @@ class Weighted:
         """Each unit's share of the weight, in the order of `sum_by_unit`."""
         return sum_by_unit(self.weights, self.clusters) / self.weights.sum()
 
+    def take(self, rows: Array) -> "Weighted":
+        return Weighted(self.weights[rows], None if self.clusters is None else self.clusters[rows])
+
     @property
     def num_units(self) -> int:
         """Of those that have weight."""
@@ -74,6 +77,11 @@ def with_error(
     return Average(
         estimate, std_error, departures if degrees is None else (*departures, Departure.FEW_CLUSTERS), degrees
     )
+
+
+def mean_with_error(rows: Weighted, values: Array, match_r: bool = False) -> Average:
+    estimate = np.average(values, weights=rows.weights)
+    return with_error(estimate, rows, values - estimate, match_r)
 
 
 def mean_and_error(rows: Weighted, values: Array) -> tuple[Array, Array]:

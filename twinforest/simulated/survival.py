@@ -9,6 +9,7 @@ import numpy as np
 
 from twinforest import rmath
 from twinforest.core import settings
+from twinforest.core.departures import Departure
 from twinforest.core.typing import Array, Table
 from twinforest.native.random.r_random import RRandom
 from twinforest.simulated.covariates import beta_propensity, correlated_normals, stream_for
@@ -34,6 +35,8 @@ class CausalSurvivalData:
         The design's name.
     y_max, y0 : float
         The end of follow-up, and the time to which `cate_prob` refers.
+    departures : tuple of Departure
+        Where the data differ from grf's on purpose.
 
     Examples
     --------
@@ -52,6 +55,7 @@ class CausalSurvivalData:
     dgp: str
     y_max: float
     y0: float
+    departures: tuple[Departure, ...] = ()
 
 
 class _Design(NamedTuple):
@@ -88,6 +92,10 @@ def _type1_censoring(stream: RRandom, x: Array, w: Array) -> Array:
 
 def _proportional_hazards(neutral: float) -> Callable[[Array, Any, Array], Array]:
     return lambda x, w, noise: np.square(noise / rmath.exp(x[0] + (x[1] - neutral) * w))
+
+
+def _type5_censoring(centre: Callable[[Array], Array]) -> Callable[[RRandom, Array, Array], Array]:
+    return lambda stream, x, w: rmath.exp(centre(x) - x[2] * w + stream.rnorm(len(w)))
 
 
 def _poisson_censoring(least_mean: float) -> Callable[[RRandom, Array, Array], Array]:
@@ -142,8 +150,7 @@ _DESIGNS = {
         _beta,
         _exponential,
         _proportional_hazards(0.4),
-        # grf recycles the first row of X here, and not its first column. The true effects do not depend on that.
-        lambda stream, x, w: rmath.exp(np.resize(x[:, 0], len(w)) - x[2] * w + stream.rnorm(len(w))),
+        _type5_censoring(lambda x: x[0]),
         lambda x: 0.4 - x[1],
     ),
 }
@@ -160,6 +167,7 @@ def generate_causal_survival_data(
     n_mc: int = 10_000,
     dgp: str = "simple1",
     seed: RRandom | int | None = None,
+    match_r: bool = False,
 ) -> CausalSurvivalData:
     """Draw the data that grf's `generate_causal_survival_data` draws.
 
@@ -182,6 +190,8 @@ def generate_causal_survival_data(
         The design: "simple1", or "type1" to "type5", of which the first four are those of Cui and others (2023).
     seed : RRandom or int, optional
         R's stream, which moves on as it does in R, or the argument of `set.seed`.
+    match_r : bool, default False
+        In "type5", let censoring follow the first row of X, as grf does, and not its first column.
 
     Returns
     -------
@@ -196,6 +206,9 @@ def generate_causal_survival_data(
     (717.0, 72.51)
     """
     design = _DESIGNS[settings.one_of("dgp", dgp, _DESIGNS)]
+    departures = (Departure.CENSORING_COVARIATE,) * (not settings.flag("match_r", match_r) and dgp == "type5")
+    if match_r and dgp == "type5":
+        design = design._replace(censoring=_type5_censoring(lambda x: np.resize(x[:, 0], x.shape[1])))
     y_max = design.y_max if y_max is None else settings.number_in("y_max", y_max, 0, math.inf, "(]")
     y0 = design.y0 if y0 is None else settings.number_in("y0", y0, 0, math.inf, "[)")
     n_mc, rho, stream = settings.whole_number("n_mc", n_mc), settings.number_in("rho", rho, -1, 1), stream_for(seed)
@@ -216,7 +229,7 @@ def generate_causal_survival_data(
     failures, censorings = np.minimum(failures, y_max), design.censoring(stream, X.T, w)
     y, d = np.minimum(failures, censorings), 1 * (failures <= censorings)
     cate, cate_prob = _true_effects(design, stream, X, n_mc, y_max, y0)
-    return CausalSurvivalData(X, y, w, d, cate, cate_prob, np.sign(design.sign(X.T)), dgp, y_max, y0)
+    return CausalSurvivalData(X, y, w, d, cate, cate_prob, np.sign(design.sign(X.T)), dgp, y_max, y0, departures)
 
 
 def _true_effects(design: _Design, stream: RRandom, X: Array, n_mc: int, y_max: float, y0: float) -> Array:

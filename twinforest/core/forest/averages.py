@@ -22,6 +22,8 @@ class ScoreRequest:
     compliance_score: Array | None = None
     """These two have a value for each of `rows`."""
     num_trees_for_weights: int = 500
+    for_averages: bool = False
+    """Whether to use the nuisances of the average effect, which the departure "corrected_average" can change."""
 
 
 @dataclass(frozen=True)

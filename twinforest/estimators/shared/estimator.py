@@ -2,7 +2,9 @@
 
 import copy
 import dataclasses
+import functools
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -16,6 +18,7 @@ from twinforest.core.data import Sample
 from twinforest.core.departures import Departure
 from twinforest.core.fits import Fit
 from twinforest.core.machine import thread_count
+from twinforest.core.messages import recorded
 from twinforest.core.misleading import refuse_misleading
 from twinforest.core.typing import Array, Table, Vector
 from twinforest.estimators.shared.docstrings import documented
@@ -32,7 +35,22 @@ SomeClass = TypeVar("SomeClass", bound=type)
 def estimator(kind: SomeClass) -> SomeClass:
     """Make a class's annotated fields its keyword-only settings, and complete its docstring."""
     dataclasses.dataclass(kw_only=True, eq=False, repr=False)(kind)
+    if "fit" in vars(kind):
+        kind.fit = _keeping_warnings(kind.fit)  # type: ignore[attr-defined]
     return documented(kind)
+
+
+def _keeping_warnings(fit: Callable[..., Any]) -> Callable[..., Any]:
+    """A report shows the fit's warnings, however long after the fit it is written."""
+
+    @functools.wraps(fit)
+    def fit_and_keep(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        with recorded() as warnings:
+            fit(self, *arguments, **keywords)
+        self.warnings_ = tuple(warnings)
+        return self
+
+    return fit_and_keep
 
 
 class Estimator(BaseEstimator, Generic[SomeFit]):
@@ -46,6 +64,7 @@ class Estimator(BaseEstimator, Generic[SomeFit]):
 
     seed_: Any
     departures_: tuple[Departure, ...]
+    warnings_: tuple[str, ...]
     n_features_in_: int
     feature_names_in_: Array
 
@@ -139,6 +158,7 @@ class Estimator(BaseEstimator, Generic[SomeFit]):
         """
         self._fit, schema = fit, fit.sample.schema
         self.seed_, self.departures_, self.n_features_in_ = fit.seed, fit.departures, len(schema.columns)
+        self.warnings_ = ()
         self.__dict__.pop("feature_names_in_", None)
         if schema.named:
             self.feature_names_in_ = np.array([column.name for column in schema.columns], dtype=object)

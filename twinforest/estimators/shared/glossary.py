@@ -110,6 +110,10 @@ q : list of float
 R : int
     The number of half-samples behind the standard errors. With 0, those are 0, as in grf, and the intervals are NaN.
     grf's `R`.
+spend : float or list of float
+    The mean spend for each row, or the total once the curve is scaled.
+other : QiniCurve
+    A curve on the same rows, with the same `R`, `seed`, weights and clusters.
 min_arm_size : int
     Follow the procedure as the paper prints it, with this many estimation rows of each arm in every leaf.
 
@@ -165,6 +169,8 @@ seed_ : int, RRandom or None
     The seed that repeats the fit.
 departures_ : tuple of Departure
     Where the fit differs from R's on purpose. If there is none, it has R's numbers.
+warnings_ : tuple of str
+    What `fit` warned of.
 n_features_in_ : int
     The number of covariates, before categories are encoded.
 feature_names_in_ : array of str
@@ -212,13 +218,29 @@ _PREDICTIVE = """sample_weight : number or vector
     The rows' precisions. By default the training rows have their own, and new rows 1.
 seed : int or RRandom
     For the new random numbers. By default they go on from where the fit left R's stream, and so repeat."""
+_FOREST = f"{_DATA}\n>>> forest = twinforest.CausalForest(num_trees=200, seed=1).fit(X, y, w)"
+_POLICY = """>>> rewards = forest.double_robust_scores() - [0, 3]
+>>> tree = twinforest.PolicyTree(depth=1).fit(X[:200], rewards[:200])"""
+_CURVE = """>>> effects = twinforest.CausalForest(num_trees=200, seed=1).fit(X[:200], y[:200], w[:200]).predict(X[200:])
+>>> scores = twinforest.CausalForest(num_trees=200, seed=1).fit(X[200:], y[200:], w[200:]).get_scores()
+>>> curve = twinforest.maq(effects, 1, scores, R=200)"""
+_ARMS = """w : vector
+    Each row's arm. Numbers are in rising order, text in that of the alphabet, and categories in their own.
+w_hat : number, vector or table
+    The arms' probabilities, by default equal: one for each arm, or a row of them for each row. With two arms, that of
+    the second is enough. maq's `W.hat`.
+reference : value of w
+    The control arm, by default the first."""
 PASSAGES = {
+    "arms": _ARMS,
+    "policy": f"{_FOREST}\n{_POLICY}",
+    "curve": f"{_DATA}\n{_CURVE}",
     "formula": _FORMULA,
     "predictive": _PREDICTIVE,
     "sampler": f"{_DATA}\n>>> sampler = twinforest.BartSampler(X, y, n_trees=20, n_chains=2, seed=1)",
     "random_effects": f"{_DATA}\n{_RANDOM_EFFECTS}",
     "data": _DATA,
-    "forest": f"{_DATA}\n>>> forest = twinforest.CausalForest(num_trees=200, seed=1).fit(X, y, w)",
+    "forest": _FOREST,
     "r_function": f"{_DATA}\n{_R_FUNCTION}",
     "wager_athey": f"{_DATA}\n>>> forest = twinforest.DoubleSampleForest(num_trees=500, seed=1).fit(X, y, w)",
     "bart": f"{_DATA}\n>>> fit = twinforest.Bart(n_trees=20, n_chains=2, seed=1).fit(X, y)",

@@ -133,7 +133,7 @@ class NativeForest:
         return replace(self, trained=replace(self.trained, forest=forest))
 
     def scores(self, request: ScoreRequest) -> Array:
-        return Scorer.of(self.spec, self.trained, request.num_threads).scores(request)
+        return Scorer.of(self.spec, self.trained, request.num_threads, request.for_averages).scores(request)
 
     def average_effects(self, request: AverageRequest) -> list[Average]:
         scorer = Scorer.of(self.spec, self.trained, request.scoring.num_threads, for_averages=True)

@@ -14,6 +14,7 @@ from twinforest.core.machine import Resources
 from twinforest.core.messages import OverlapWarning, counted, warn
 from twinforest.core.results import Average, Coefficients
 from twinforest.core.typing import Array
+from twinforest.core.weighting import mean_with_error
 from twinforest.native.forest.grown import GrownForest
 from twinforest.native.forest.trainers.causal import grow_causal_forest
 from twinforest.native.forest.trainers.regression import grow_regression_forest
@@ -82,7 +83,7 @@ class Scorer:
                 found = [averages.on_one_arm(self.observations(rows), target_sample, match_r)]
             else:
                 weighted, scores = self.spec.weighted(rows), self.scores(request.scoring).reshape(len(rows), -1)
-                found = [averages.of_scores(weighted, column, match_r) for column in scores.T]
+                found = [mean_with_error(weighted, column, match_r) for column in scores.T]
         return [average.departing(*self.departures) for average in found]
 
     def projection(self, request: ProjectionRequest) -> tuple[Coefficients, list[int]]:

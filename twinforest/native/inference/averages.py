@@ -10,11 +10,6 @@ from twinforest.native.inference.least_squares import robust_fit
 from twinforest.native.inference.observations import Observations
 
 
-def of_scores(rows: Weighted, scores: Array, match_r: bool) -> Average:
-    estimate = np.average(scores, weights=rows.weights)
-    return with_error(estimate, rows, scores - estimate, match_r)
-
-
 def on_one_arm(rows: Observations, target_sample: str, match_r: bool) -> Average:
     """The target arm's mean effect, corrected by the residuals of both arms reweighted to look like it."""
     target = _target_rows(rows, target_sample)

@@ -19,11 +19,12 @@ from twinforest.storage.models.bart import BART_FITS
 from twinforest.storage.models.bcf import BCF_FITS
 from twinforest.storage.models.fits import FITS
 from twinforest.storage.models.format1 import Migration
+from twinforest.storage.models.policy import POLICY_FITS
 from twinforest.storage.models.schema import ANY, Context, require
 from twinforest.storage.models.values import Encoder, decode
 
 FORMAT_VERSION = 2
-_FITS = FITS | BART_FITS | BCF_FITS
+_FITS = FITS | BART_FITS | BCF_FITS | POLICY_FITS
 _KIND = "twinforest model"
 _CONTENTS = "model.json"
 # What the archive, the JSON, an array's header or a part of the wrong type can raise.
@@ -110,6 +111,7 @@ def _document(value: Any, encode: Callable[[Any], Any]) -> dict[str, Any] | None
         "estimator": value._stored_as,
         "engine": engine.name,
         "settings": {name: engine.settings.get(name, ANY).write(settings[name], context) for name in settings},
+        "warnings": getattr(value, "warnings_", ()),
         "fit": _FITS[value._stored_as].write(value._fit, context) if hasattr(value, "_fit") else None,
     }
 
@@ -122,9 +124,10 @@ def _estimator(document: dict[str, Any], convert: Callable[[Any], Any], find_cla
     estimator = kind._with_settings(
         **{name: engine.settings.get(name, ANY).read(settings[name], context) for name in settings}
     )
-    return (
-        estimator if document["fit"] is None else estimator._keep(_FITS[kind._stored_as].read(document["fit"], context))
-    )
+    if document["fit"] is not None:
+        estimator._keep(_FITS[kind._stored_as].read(document["fit"], context))
+        estimator.warnings_ = tuple(map(str, document.get("warnings", ())))
+    return estimator
 
 
 def _migrated_estimator(document: dict[str, Any], find_class: ClassFinder) -> Any:

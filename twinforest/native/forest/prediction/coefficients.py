@@ -39,6 +39,11 @@ class MultiCausalPrediction(NamedTuple):
         ]
         return np.concatenate(parts, axis=2), 1.0
 
+    def equation(self, means: Array) -> tuple[Array, Array]:
+        weight, y, w, wy, ww = self._moments(means)
+        covariation = wy * weight[:, :, None] - y[:, :, None] * w[:, None, :]
+        return ww * weight[:, :, None] - w[:, :, None] * w[:, None, :], covariation.transpose(0, 2, 1)
+
     def _moments(self, means: Array) -> list[Array]:
         outcomes, regressors = self.y.shape[1], self.w.shape[1]
         weight, y, w, wy, ww = np.split(means, np.cumsum([1, outcomes, regressors, outcomes * regressors]), axis=1)
@@ -52,7 +57,6 @@ class MultiCausalPrediction(NamedTuple):
 
     def _solve(self, means: Array) -> tuple[Array, Array]:
         """points × outcomes × regressors, and the inverse of the regressors' scatter."""
-        weight, y, w, wy, ww = self._moments(means)
-        inverse = invert_each(ww * weight[:, :, None] - w[:, :, None] * w[:, None, :])
-        covariation = wy * weight[:, :, None] - y[:, :, None] * w[:, None, :]
-        return np.sum(inverse[:, None, :, :] * covariation[:, :, None, :], axis=3), inverse
+        scatter, covariation = self.equation(means)
+        inverse = invert_each(scatter)
+        return np.sum(inverse[:, None, :, :] * covariation.transpose(0, 2, 1)[:, :, None, :], axis=3), inverse

@@ -27,6 +27,9 @@ class CausalPrediction(NamedTuple):
         gradients[:, :, [_TREATMENT, _SQUARE]] += gradients[:, :, _SQUARE + 1 :]
         return gradients[:, :, : _SQUARE + 1], 1.0
 
+    def equation(self, means: Array) -> tuple[Array, Array]:
+        return InstrumentalPrediction.equation(_as_own_instrument(means))
+
     def for_errors(self) -> "CausalPrediction":
         return self
 
@@ -47,8 +50,13 @@ class InstrumentalPrediction(NamedTuple):
 
     @staticmethod
     def estimates(means: Array) -> Array:
-        weight, y, z, yz, _, w, wz = means.T
-        return ((yz * weight - y * z) / (wz * weight - w * z))[:, None]
+        first_stage, reduced_form = InstrumentalPrediction.equation(means)
+        return (reduced_form / first_stage)[:, 0]
+
+    @staticmethod
+    def equation(means: Array) -> tuple[Array, Array]:
+        weight, y, z, yz, _, w, wz = means.T[:, :, None, None]
+        return wz * weight - w * z, yz * weight - y * z
 
     @staticmethod
     def gradients(means: Array) -> tuple[Array, float]:
@@ -73,6 +81,9 @@ class CausalSurvivalPrediction(NamedTuple):
 
     def estimates(self, means: Array) -> Array:
         return means[:, 1:2] / means[:, 2:]
+
+    def equation(self, means: Array) -> tuple[Array, Array]:
+        return means[:, 2, None, None], means[:, 1, None, None]
 
     def gradients(self, means: Array) -> tuple[Array, Array]:
         ones = np.ones((len(means), 1))

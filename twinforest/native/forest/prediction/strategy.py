@@ -29,6 +29,15 @@ class WithErrors(Protocol):
         """The strategy whose out-of-bag errors grf reports. It has `residuals`, and implements `excess_term`."""
 
 
+@runtime_checkable
+class WithEquation(PredictionStrategy, Protocol):
+    def equation(self, means: Array) -> tuple[Array, Array]:
+        """The estimates solve A·τ = b. Give A, points × treatments × treatments, and b, points × treatments × outcomes.
+
+        Both must be polynomials in the moments, of at most the second degree.
+        """
+
+
 @strategy
 def excess_term(prediction: Any, means: Array, leaf: Array, num_trees: int, row: int) -> float:
     """This tree's share of the squared error that comes from having finitely many trees."""

@@ -1,0 +1,1 @@
+"""Deciding whom to treat: policy trees and Qini curves."""
