@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from twinforest.estimators.causal_survival_forest import CausalSurvivalForest
     from twinforest.estimators.cross_validation import cross_validate_bart
     from twinforest.estimators.double_sample_forest import DoubleSampleForest
+    from twinforest.estimators.evaluation_scores import get_aipw_scores, get_ipw_scores
     from twinforest.estimators.instrumental_forest import InstrumentalForest
     from twinforest.estimators.lm_forest import LMForest
     from twinforest.estimators.local_linear_forest import LocalLinearForest
@@ -27,22 +28,20 @@ if TYPE_CHECKING:
     from twinforest.estimators.multi_arm_causal_forest import MultiArmCausalForest
     from twinforest.estimators.multi_regression_forest import MultiRegressionForest
     from twinforest.estimators.partially_linear import PartiallyLinear
+    from twinforest.estimators.policy_tree import PolicyTree
     from twinforest.estimators.probability_forest import ProbabilityForest
     from twinforest.estimators.propensity_forest import PropensityForest
+    from twinforest.estimators.qini import maq
     from twinforest.estimators.quantile_forest import QuantileForest
+    from twinforest.estimators.r_loss import RLoss
     from twinforest.estimators.random_effects_bart import RandomEffectsBart
     from twinforest.estimators.ranking import rank_average_treatment_effect
     from twinforest.estimators.regression_forest import RegressionForest
     from twinforest.estimators.shared.legacy_seeds import find_legacy_seed_threads
     from twinforest.estimators.shared.merging import merge_forests
     from twinforest.estimators.shared.saved_in_r import read_rds
-    from twinforest.estimators.survival_forest import SurvivalForest
-    from twinforest.estimators.policy_tree import PolicyTree
-    from twinforest.estimators.qini import maq
-    from twinforest.estimators.evaluation_scores import get_aipw_scores
-    from twinforest.estimators.evaluation_scores import get_ipw_scores
-    from twinforest.estimators.r_loss import RLoss
     from twinforest.estimators.shared.seed_spread import seed_spread
+    from twinforest.estimators.survival_forest import SurvivalForest
     from twinforest.loading import load
     from twinforest.native.random.r_random import RRandom
     from twinforest.simulated.causal import generate_causal_data
@@ -81,8 +80,8 @@ _HOMES = {
     "maq": "estimators.qini",
     "get_aipw_scores": "estimators.evaluation_scores",
     "get_ipw_scores": "estimators.evaluation_scores",
-    #"RLoss": "estimators.r_loss",
-    #"seed_spread": "estimators.shared.seed_spread",
+    "RLoss": "estimators.r_loss",
+    "seed_spread": "estimators.shared.seed_spread",
     "generate_causal_data": "simulated.causal",
     "generate_causal_survival_data": "simulated.survival",
     "RRandom": "native.random.r_random",

@@ -72,12 +72,13 @@ def plain_tree(X, rewards, depth, split_step=1, min_node_size=1, search_depth=No
         nodes.append(int(action) if covariate < 0 else [int(covariate), threshold])
         if covariate >= 0:
             goes_left = X[rows, int(covariate)] <= threshold
-            waiting += [(rows[goes_left], level + 1, tree, 2 * place), (rows[~goes_left], level + 1, tree, 2 * place + 1)]
+            waiting += [
+                (rows[goes_left], level + 1, tree, 2 * place),
+                (rows[~goes_left], level + 1, tree, 2 * place + 1),
+            ]
     return nodes
 
 
 def nodes_of(tree):
     """A fitted `PolicyTree` in the same form."""
-    return [
-        node.action if node.is_leaf else [int(node.variable[1:]), node.value] for node in tree.nodes_.itertuples()
-    ]
+    return [node.action if node.is_leaf else [int(node.variable[1:]), node.value] for node in tree.nodes_.itertuples()]

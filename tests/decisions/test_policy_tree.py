@@ -128,7 +128,9 @@ def test_weights_count_as_repeated_rows():
     X, rewards = noisy()
     counts = np.where(np.arange(200) % 5, 1, 9)
     weighted = PolicyTree().fit(X, rewards, sample_weight=counts)
-    assert np.array_equal(weighted.predict(X), PolicyTree().fit(X.repeat(counts, 0), rewards.repeat(counts, 0)).predict(X))
+    assert np.array_equal(
+        weighted.predict(X), PolicyTree().fit(X.repeat(counts, 0), rewards.repeat(counts, 0)).predict(X)
+    )
     assert not np.array_equal(weighted.predict(X), PolicyTree().fit(X, rewards).predict(X))
 
 
@@ -136,7 +138,9 @@ def test_weights_count_as_repeated_rows():
 def people():
     rng = np.random.default_rng(1)
     X = pd.DataFrame({"age": rng.integers(20, 60, 300), "city": rng.choice(["Oslo", "<b>$1$", "Lyon"], 300)})
-    X = X.assign(joined=pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 20, 300), "D")).set_axis(X.index + 9)
+    X = X.assign(joined=pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 20, 300), "D")).set_axis(
+        X.index + 9
+    )
     is_right = np.where(X["city"] == "Oslo", X["age"] <= 40, X["joined"] <= "2020-01-05")
     return X, pd.DataFrame({"wait": 0.0, "call": np.where(is_right, 1.0, -1.0)}, X.index)
 
@@ -191,7 +195,7 @@ def test_rows_that_coincide_by_chance_are_not_taken_for_training_rows():
 
 @pytest.mark.filterwarnings("error")
 def test_a_search_of_hours_says_so_before_it_starts():
-    with pytest.raises(UserWarning, match="hours. Lower depth"):
+    with pytest.raises(UserWarning, match=r"hours\. Lower depth"):
         PolicyTree(depth=4).fit(*noisy(20_000, 10))
 
 

@@ -51,7 +51,9 @@ def test_rs_reference_values(match_r):
     stream = RRandom(1)
     X = stream.runif((200, 3))
     scores, cost = stream.rnorm((200, 3)) + X, stream.runif((200, 3), 0.1, 1)
-    curve, baseline = (maq(X, cost, scores, R=200, target_with_covariates=each, match_r=match_r) for each in (True, False))
+    curve, baseline = (
+        maq(X, cost, scores, R=200, target_with_covariates=each, match_r=match_r) for each in (True, False)
+    )
     assert (len(curve.path), curve.departures) == (291, ())
     assert_close(pair(curve.average_gain(0.2)), [0.5456302029, 0.0715871997], 1e-10)
     assert_close(curve.predict(0.2).sum(axis=0), [48, 46, 49.0056155703], 1e-10)
@@ -83,9 +85,13 @@ def test_the_integrated_difference_is_an_area_and_scales_as_one():
     heights = curve.average_gain(spends).estimate - baseline.average_gain(spends).estimate
     assert area.estimate == pytest.approx(np.trapezoid(heights, spends), rel=1e-5)
     assert area.departures == ("curve_area",)
-    assert_close(pair(curve.scale(1000).integrated_difference(baseline.scale(1000), 2000)), np.multiply(pair(area), 1e6))
+    assert_close(
+        pair(curve.scale(1000).integrated_difference(baseline.scale(1000), 2000)), np.multiply(pair(area), 1e6)
+    )
     rs, its_baseline = (maq(*data, target_with_covariates=each, match_r=True) for each in (True, False))
-    assert rs.integrated_difference(its_baseline, 0.2).estimate > 4 * curve.integrated_difference(baseline, 0.2).estimate
+    assert (
+        rs.integrated_difference(its_baseline, 0.2).estimate > 4 * curve.integrated_difference(baseline, 0.2).estimate
+    )
 
 
 @pytest.mark.parametrize("target_with_covariates", [True, False])

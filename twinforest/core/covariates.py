@@ -105,6 +105,10 @@ class Schema:
         return [name for column in self.columns for name in column.encoded_names]
 
     @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
     def sources(self) -> Array:
         """For each encoded column, the position of its covariate."""
         return np.repeat(np.arange(len(self.columns)), [len(column.encoded_names) for column in self.columns])
@@ -134,7 +138,7 @@ class Schema:
             if column in (candidate.name, position):
                 return candidate, slice(start, stop)
             start = stop
-        raise ValueError(f"{column!r} is not a column. The fit has {quoted([c.name for c in self.columns], most=30)}.")
+        raise ValueError(f"{column!r} is not a column. The fit has {quoted(self.names, most=30)}.")
 
     def refuse_incomplete(self, matrix: Array, method: str) -> None:
         unusable = ~np.isfinite(matrix)
@@ -154,7 +158,7 @@ class Schema:
 
     def _select_by_name(self, frame: pd.DataFrame) -> pd.DataFrame:
         names = [str(name) for name in frame.columns]
-        wanted = [column.name for column in self.columns]
+        wanted = self.names
         positions = {name: position for position, name in enumerate(names)}
         if absent := [name for name in wanted if name not in positions]:
             raise ValueError(f"X is missing {counted(len(absent), 'column')} of the fit: {quoted(absent)}.")

@@ -55,6 +55,12 @@ class Sample:
         weights, clusters = (None if each is None else each[rows] for each in (self.weights, self.clusters))
         return self if rows.all() else Sample(self.X[rows], self.schema, self.index[rows], weights, clusters)
 
+    def part(self, rows: Array) -> "Sample":
+        """The rows at these positions, as a sample of their own, whose clusters are numbered afresh."""
+        weights = None if self.weights is None else self.weights[rows]
+        clusters = None if self.clusters is None else np.unique(self.clusters[rows], return_inverse=True)[1]
+        return Sample(self.X[rows], self.schema, self.index[rows], weights, clusters, self.has_user_index)
+
     def align(self, value: Any, name: str) -> Any:
         """An argument that has a value for each row, in the order of the fit's rows if both have labels."""
         return align_rows(value, self.index if self.has_user_index else None, name)

@@ -192,7 +192,7 @@ class Departure(StrEnum):
     )
     SKIPPED_CUTS = (
         "skipped_cuts",
-        "Every cut of a covariate with few or much repeated values was tried, where policytree's split.step skips some.",
+        "Every cut of a covariate with few or common values was tried, where policytree's split.step skips some.",
     )
     USELESS_SPLITS = (
         "useless_splits",

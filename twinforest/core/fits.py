@@ -137,6 +137,10 @@ class CausalFit(SampledFit):
     def w(self) -> Array:
         return self.matrix.X[:, self.matrix.layout.position(TREATMENT)]
 
+    @property
+    def effects_use_propensity(self) -> bool:
+        return self.w_hat is not None and PROPENSITY in self.matrix.layout.names
+
     def _completed(self, query: Query, clusters: Array | None) -> Query:
         return replace(super()._completed(query, clusters), treatment=self.matrix.layout.position(TREATMENT))
 
@@ -158,6 +162,11 @@ class BcfFit(CausalFit):
     options: BcfOptions
     weighs_rows: bool
     """Whether the sampling weights entered the likelihood."""
+
+    @property
+    def effects_use_propensity(self) -> bool:
+        """Only the prognostic forest sees it, and that cancels unless the effect is one on a probability."""
+        return self.event is not None and super().effects_use_propensity
 
 
 @dataclass(kw_only=True, eq=False)

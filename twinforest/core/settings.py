@@ -4,12 +4,14 @@ import math
 import numbers
 import secrets
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from twinforest.core.messages import quoted
 from twinforest.core.streams import RStream
+
+Kept = TypeVar("Kept")
 
 
 def _is_real(value: Any) -> bool:
@@ -62,6 +64,13 @@ def average_method(method: Any, own: tuple[str, ...], has_outcome: bool) -> str:
             f'This fit was saved by twinforest 0.1.0 without its outcome. Fit it again for method="{method}".'
         )
     return method
+
+
+def require_outcome(kept: Kept | None) -> Kept:
+    """`kept` is the outcome, or what holds it. A fit from a format 1 file can lack that."""
+    if kept is None:
+        raise ValueError("This fit was saved by twinforest 0.1.0 without its outcome. Fit it again for this analysis.")
+    return kept
 
 
 def fresh_seed() -> int:

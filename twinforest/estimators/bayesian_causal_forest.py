@@ -23,7 +23,15 @@ from twinforest.core.streams import RStream
 from twinforest.core.subsets import select_rows
 from twinforest.core.treatment import rows_in_target
 from twinforest.core.typing import Array, Table, Vector
-from twinforest.estimators.shared import sampled_effects
+from twinforest.estimators.shared import (
+    balance,
+    explaining,
+    heterogeneity,
+    policies,
+    reports,
+    sampled_effects,
+    seed_spread,
+)
 from twinforest.estimators.shared.bart_treatment import propensities
 from twinforest.estimators.shared.docstrings import documented
 from twinforest.estimators.shared.estimator import estimator
@@ -112,6 +120,17 @@ class BayesianCausalForest(Sampled[BcfFit]):
     predict = sampled_effects.predict
     estimate = sampled_effects.estimate
     draws = sampled_effects.draws
+    double_robust_scores = sampled_effects.double_robust_scores
+    test_heterogeneity = heterogeneity.test_heterogeneity
+    group_effects = heterogeneity.group_effects
+    shap_values = explaining.shap_values
+    covariate_balance = balance.covariate_balance
+    learn_policy = policies.learn_policy
+    report = reports.report
+    seed_spread = seed_spread.of_a_fit
+    _needs_w_hat = property(sampled_effects.needs_w_hat)
+    _inputs, _effects_at, _refit = sampled_effects.inputs, sampled_effects.effects_at, sampled_effects.refit
+    _scored, _assignment = sampled_effects.scored, sampled_effects.assignment
 
     @documented
     def fit(
@@ -150,9 +169,11 @@ class BayesianCausalForest(Sampled[BcfFit]):
         >>> twinforest.BayesianCausalForest(n_chains=2, seed=1).fit(X, y, w, w_hat=0.5).sigma_.shape
         (2, 150)
         """
-        options, threads = check_options(self._settings()), self._threads
         others = {"w": w, "w_hat": w_hat, "clusters": clusters, "sample_weight": sample_weight, "offset": offset}
-        given = read_given(X, y, False, **others)
+        return self._fit_given(read_given(X, y, False, **others), treated, event)
+
+    def _fit_given(self, given: Given, treated: Any, event: Any) -> Self:
+        options, threads = check_options(self._settings()), self._threads
         response, treatment, w_hat, offset = check_arms(self, given, treated, event)
         sample, w, weights = given.sample, treatment.values, sampling_weights(given.sample)
         seed = settings.forest_seed(self.seed) if isinstance(self.seed, RStream) else settings.r_seed(self.seed)
@@ -227,9 +248,7 @@ class BayesianCausalForest(Sampled[BcfFit]):
         target = rows_in_target(rows, fit.w, target_sample)
         if settings.one_of("method", method, ("AIPW", "posterior")) == "posterior":
             return posterior_effect(fit, target, target_sample, level, self._threads)
-        roles = roles_of(fit.matrix.layout, fit.sample.schema, covariates_alone=True)
-        learners = SoftLearners(fit.options, roles, fit.weighs_rows)
-        average = cross_fitted_average(fit, learners, rows, target_sample, self._threads)
+        average = cross_fitted_average(fit, self._learners(), rows, target_sample, self._threads)
         details = {"target_sample": target_sample, "method": method, "treated": fit.treated, "event": fit.event}
         return AverageEffect.of(average, level, (), **details)
 
@@ -296,6 +315,14 @@ class BayesianCausalForest(Sampled[BcfFit]):
     def _keep(self, fit: BcfFit) -> Self:
         self.w_hat_, self.treated_, self.weighs_rows_ = np.array(fit.w_hat), fit.treated, fit.weighs_rows
         return super()._keep(fit)
+
+    def _learners(self) -> SoftLearners:
+        fit = self._fitted
+        roles = roles_of(fit.matrix.layout, fit.sample.schema, covariates_alone=True)
+        return SoftLearners(fit.options, roles, fit.weighs_rows)
+
+    def _averaged_rows(self) -> Array:
+        return self._fitted.has_weight
 
     def _parameters(self) -> dict[str, Array | None]:
         posterior = self._fitted.posterior

@@ -8,15 +8,24 @@ import numpy as np
 
 from twinforest.core import settings
 from twinforest.core.bart.clustering import independent_rows
-from twinforest.core.bart.given import read_given
+from twinforest.core.bart.given import Given, read_given
 from twinforest.core.bart.options import Chi
 from twinforest.core.bart.setup import Problem
-from twinforest.core.bart.short_fits import BartCrossFitting
+from twinforest.core.bart.short_fits import BartCrossFitting, BartLearners
 from twinforest.core.fits import CausalBartFit, SampledFit
 from twinforest.core.propensities import warn_of_poor_overlap
 from twinforest.core.streams import RStream
 from twinforest.core.typing import Array, Table, Vector
-from twinforest.estimators.shared import bart_averages, sampled_effects
+from twinforest.estimators.shared import (
+    balance,
+    bart_averages,
+    explaining,
+    heterogeneity,
+    policies,
+    reports,
+    sampled_effects,
+    seed_spread,
+)
 from twinforest.estimators.shared.bart import BaseBart, classic
 from twinforest.estimators.shared.bart_treatment import Fitter, propensities
 from twinforest.estimators.shared.docstrings import documented
@@ -102,6 +111,18 @@ class CausalBart(BaseBart[CausalBartFit]):
     average_treatment_effect = bart_averages.average_treatment_effect
     cluster_effects = bart_averages.cluster_effects
     common_support = bart_averages.common_support
+    double_robust_scores = sampled_effects.double_robust_scores
+    test_heterogeneity = heterogeneity.test_heterogeneity
+    group_effects = heterogeneity.group_effects
+    shap_values = explaining.shap_values
+    covariate_balance = balance.covariate_balance
+    learn_policy = policies.learn_policy
+    report = reports.report
+    seed_spread = seed_spread.of_a_fit
+    _needs_w_hat = property(sampled_effects.needs_w_hat)
+    _inputs, _effects_at, _refit = sampled_effects.inputs, sampled_effects.effects_at, sampled_effects.refit
+    _scored, _assignment = sampled_effects.scored, sampled_effects.assignment
+    _averaged_rows = bart_averages.supported_rows
 
     @classmethod
     def bartc(cls, *, method_trt: str = "bart", **changes: Any) -> Self:
@@ -175,9 +196,13 @@ class CausalBart(BaseBart[CausalBartFit]):
         >>> twinforest.CausalBart(n_trees=20, n_chains=2, seed=1).fit(X, y, w, w_hat=0.5).sigma_.shape
         (2, 500)
         """
-        match_r, is_bartc = self._follows_r(), self.convention != "plain"
         others = {"w": w, "w_hat": w_hat, "clusters": clusters, "sample_weight": sample_weight, "offset": offset}
-        given = read_given(X, y, match_r, is_bartc, **others)
+        return self._fit_given(
+            read_given(X, y, self._follows_r(), self.convention != "plain", **others), treated, event
+        )
+
+    def _fit_given(self, given: Given, treated: Any, event: Any) -> Self:
+        is_bartc = self.convention != "plain"
         response, treatment, w_hat, offset = check_arms(self, given, treated, event, allows_missing_y=is_bartc)
         sample, model, w, observed = given.sample, None, treatment.values, ~np.isnan(response.values)
         seed = self.seed if isinstance(self.seed, RStream) else settings.r_seed(self.seed)
@@ -210,6 +235,9 @@ class CausalBart(BaseBart[CausalBartFit]):
     def _keep(self, fit: CausalBartFit) -> Self:
         self.w_hat_, self.treated_ = None if fit.w_hat is None else fit.w_hat.copy(), fit.treated
         return super()._keep(fit)
+
+    def _learners(self) -> BartLearners:
+        return BartLearners(self._engine(), settings.require_outcome(self._fitted.cross_fitting).options)
 
     def _summary_traces(self) -> dict[str, Array]:
         fit = self._fitted

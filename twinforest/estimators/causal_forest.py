@@ -11,7 +11,17 @@ from twinforest.core.data import (
 from twinforest.core.fits import ForestFit
 from twinforest.core.forest import tasks
 from twinforest.core.typing import Array, Table, Vector
-from twinforest.estimators.shared import forest, local_linear, scores
+from twinforest.estimators.shared import (
+    arm_scores,
+    balance,
+    explaining,
+    forest,
+    heterogeneity,
+    local_linear,
+    policies,
+    reports,
+    scores,
+)
 from twinforest.estimators.shared.docstrings import documented
 from twinforest.estimators.shared.estimator import estimator
 from twinforest.estimators.shared.growing import grow
@@ -106,6 +116,15 @@ class CausalForest(forest.Forest):
     average_treatment_effect = scores.average_treatment_effect
     best_linear_projection = scores.best_linear_projection
     rank_average_treatment_effect = scores.rank_average_treatment_effect
+    double_robust_scores = arm_scores.double_robust_scores
+    conditional_means = arm_scores.conditional_means
+    test_heterogeneity = heterogeneity.test_heterogeneity
+    group_effects = heterogeneity.group_effects
+    shap_values = explaining.shap_values
+    covariate_balance = balance.covariate_balance
+    learn_policy = policies.learn_policy
+    report = reports.report
+    _scored = scores.scored
 
     def _keep(self, fit: ForestFit) -> Self:
         self.treated_ = fit.treated

@@ -13,6 +13,10 @@ from twinforest.core.fits import NeighboursFit
 from twinforest.core.messages import counted
 from twinforest.core.results import normal_intervals
 from twinforest.core.typing import Array, Table, Vector
+from twinforest.estimators.shared import (
+    explaining,
+    reports,
+)
 from twinforest.estimators.shared.docstrings import documented
 from twinforest.estimators.shared.estimator import Estimator, estimator
 from twinforest.native.neighbours import index_neighbours
@@ -128,6 +132,12 @@ class CausalKNN(Estimator[NeighboursFit]):
             neighbours.predict_with_variance(points, self._threads) if len(points) else np.empty((2, 0))
         )
         return normal_intervals(estimates, variances, level, index)
+
+    shap_values = explaining.shap_values
+    report = reports.report
+
+    def _effects_at(self, inputs: Array) -> Array:
+        return self._fitted.neighbours.predict_with_variance(inputs, self._threads)[0]
 
     def _engine(self) -> NeighboursEngine:
         return index_neighbours

@@ -17,7 +17,16 @@ from twinforest.core.fits import ForestFit
 from twinforest.core.forest import tasks
 from twinforest.core.typing import Array, Table, Vector
 from twinforest.core.vectors import check_grid
-from twinforest.estimators.shared import forest, scores
+from twinforest.estimators.shared import (
+    arm_scores,
+    balance,
+    explaining,
+    forest,
+    heterogeneity,
+    policies,
+    reports,
+    scores,
+)
 from twinforest.estimators.shared.docstrings import documented
 from twinforest.estimators.shared.estimator import estimator
 from twinforest.estimators.shared.growing import grow
@@ -131,6 +140,15 @@ class CausalSurvivalForest(forest.Forest):
     average_treatment_effect = scores.average_treatment_effect
     best_linear_projection = scores.best_linear_projection
     rank_average_treatment_effect = scores.rank_average_treatment_effect
+    double_robust_scores = arm_scores.double_robust_scores
+    conditional_means = arm_scores.conditional_means
+    test_heterogeneity = heterogeneity.test_heterogeneity
+    group_effects = heterogeneity.group_effects
+    shap_values = explaining.shap_values
+    covariate_balance = balance.covariate_balance
+    learn_policy = policies.learn_policy
+    report = reports.report
+    _scored = scores.scored
 
     def _check_grid(self, times: Array, horizon: float, target: str) -> tuple[Array | None, list[Departure]]:
         given = None if self.failure_times is None else check_grid(self.failure_times, "failure_times")

@@ -14,7 +14,16 @@ from twinforest.core.propensities import check_propensities
 from twinforest.core.treatment import check_treatment
 from twinforest.core.typing import Array, Table, Vector
 from twinforest.core.vectors import check_numbers
-from twinforest.estimators.shared import forest, scores
+from twinforest.estimators.shared import (
+    arm_scores,
+    balance,
+    explaining,
+    forest,
+    heterogeneity,
+    policies,
+    reports,
+    scores,
+)
 from twinforest.estimators.shared.docstrings import documented
 from twinforest.estimators.shared.estimator import estimator
 from twinforest.estimators.shared.growing import grow
@@ -136,6 +145,15 @@ class InstrumentalForest(forest.Forest):
     average_treatment_effect = scores.average_treatment_effect
     best_linear_projection = scores.best_linear_projection
     rank_average_treatment_effect = scores.rank_average_treatment_effect
+    double_robust_scores = arm_scores.instrumental_scores
+    conditional_means = arm_scores.conditional_means
+    test_heterogeneity = heterogeneity.test_heterogeneity
+    group_effects = heterogeneity.group_effects
+    shap_values = explaining.shap_values
+    covariate_balance = balance.covariate_balance
+    learn_policy = policies.learn_policy
+    report = reports.report
+    _scored = scores.scored
 
     def _keep(self, fit: ForestFit) -> Self:
         self.treated_ = fit.treated

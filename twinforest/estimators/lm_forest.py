@@ -17,7 +17,10 @@ from twinforest.core.data import (
 from twinforest.core.fits import ForestFit
 from twinforest.core.forest import tasks
 from twinforest.core.typing import Array, Table, Vector
-from twinforest.estimators.shared import forest
+from twinforest.estimators.shared import (
+    explaining,
+    forest,
+)
 from twinforest.estimators.shared.coefficients import by_row, coefficient_labels, is_named
 from twinforest.estimators.shared.docstrings import documented
 from twinforest.estimators.shared.estimator import estimator
@@ -125,6 +128,7 @@ class LMForest(forest.Forest):
 
     predict = forest.predict
     estimate = forest.estimate
+    shap_values = explaining.shap_values
 
     def _keep(self, fit: ForestFit) -> Self:
         self.columns_ = pd.Index(fit.labels).tolist()

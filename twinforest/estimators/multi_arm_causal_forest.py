@@ -22,7 +22,16 @@ from twinforest.core.results import Estimates
 from twinforest.core.subsets import select_rows
 from twinforest.core.tables import as_frame, has_names
 from twinforest.core.typing import Array, Table, Vector
-from twinforest.estimators.shared import forest
+from twinforest.estimators.shared import (
+    arm_scores,
+    balance,
+    explaining,
+    forest,
+    heterogeneity,
+    policies,
+    reports,
+    scores,
+)
 from twinforest.estimators.shared.coefficients import by_row, coefficient_labels, is_named
 from twinforest.estimators.shared.docstrings import documented
 from twinforest.estimators.shared.estimator import estimator
@@ -180,6 +189,15 @@ class MultiArmCausalForest(forest.Forest):
 
     predict = forest.predict
     estimate = forest.estimate
+    double_robust_scores = arm_scores.double_robust_scores
+    conditional_means = arm_scores.conditional_means
+    test_heterogeneity = heterogeneity.test_heterogeneity
+    group_effects = heterogeneity.group_effects
+    shap_values = explaining.shap_values
+    covariate_balance = balance.covariate_balance
+    learn_policy = policies.learn_policy
+    report = reports.report
+    _scored = scores.scored
 
     def _score_request(self, subset: Vector | None) -> ScoreRequest:
         rows = select_rows(self._sample, subset)

@@ -20,6 +20,10 @@ from twinforest.core.streams import RStream
 from twinforest.core.typing import Array, Table, Vector
 from twinforest.core.vectors import check_numbers
 from twinforest.estimators.regression_forest import RegressionForest
+from twinforest.estimators.shared import (
+    balance,
+    reports,
+)
 from twinforest.estimators.shared.docstrings import documented
 from twinforest.estimators.shared.estimator import Estimator, estimator
 from twinforest.estimators.shared.growing import out_of_bag_estimates
@@ -210,6 +214,12 @@ class PartiallyLinear(Estimator[SlopeFit]):
             )
         details = {"target_sample": target_sample, "method": "Robinson", "treated": fit.treated}
         return AverageEffect.of(fit.slope, level, fit.departures, **details)
+
+    covariate_balance = balance.covariate_balance
+    report = reports.report
+
+    def _assignment(self) -> tuple[Array, Array, Array]:
+        return self._fitted.w, self._fitted.w_hat, self._sample.weighted.weights
 
     def _engine(self) -> SlopeEngine:
         return fit_slope

@@ -254,7 +254,7 @@ class PolicyTree(Estimator[PolicyFit]):
             self._follows_r(),
         )
         nodes, departures = grow_policy_tree(sample.X, rewards, sample.weights, options, self._threads)
-        shared = {"sample": sample, "seed": None, "departures": departures, "match_r": options.match_r}
+        shared: dict[str, Any] = {"sample": sample, "seed": None, "departures": departures, "match_r": options.match_r}
         return self._keep(PolicyFit(**shared, rewards=rewards, actions=actions, nodes=nodes))
 
     def _keep(self, fit: PolicyFit) -> Self:
@@ -271,7 +271,9 @@ def _check_rewards(table: Table, num_rows: int) -> Array:
     columns = []
     for _, column in frame.items():
         is_forbidden = np.isneginf(to_floats(column)) if holds_numbers(column) else np.zeros(len(column), bool)
-        columns.append(np.where(is_forbidden, -np.inf, check_numbers(column.mask(is_forbidden, 0), "rewards", num_rows)))
+        columns.append(
+            np.where(is_forbidden, -np.inf, check_numbers(column.mask(is_forbidden, 0), "rewards", num_rows))
+        )
     rewards = np.column_stack(columns)
     if hopeless := np.count_nonzero(np.isinf(rewards).all(axis=1)):
         raise ValueError(f"rewards is minus infinity for every action in {counted(hopeless)}. Allow one in each row.")

@@ -70,7 +70,7 @@ def maq(
     clusters : vector
         Each row's cluster. Half-samples then draw whole clusters.
     tie_breaker : vector
-        Of rows that tie, the one with the lower value goes first. By default they share the budget. maq's `tie.breaker`.
+        Of rows that tie, the lowest goes first. By default they share the budget. maq's `tie.breaker`.
     num_threads : int
         How many threads each call uses, by default all cores. It never changes a result.
     seed : int
@@ -172,7 +172,7 @@ class QiniCurve:
 
     @property
     def path(self) -> pd.DataFrame:
-        """A row for each step: the `spend`, `gain` and `std_error` after it, and the `row` that it gives a new `arm`."""
+        """For each step, the `spend`, `gain` and `std_error` after it, and the `row` that it gives a new `arm`."""
         curve, count = self._curve, len(self._curve.spends)
         amounts = {"spend": curve.spends, "gain": curve.gains, "std_error": curve.std_errors}
         moves = {"row": curve.moves.rows[:count], "arm": pd.Index(self.arms)[curve.moves.arms[:count]]}
@@ -251,7 +251,7 @@ class QiniCurve:
         Returns
         -------
         array
-            Rows × arms, or for each row the arm's number from 1, with 0 for the control. The rows are those of `reward`.
+            Rows × arms, or for each row the arm's number from 1, with 0 for the control.
 
         Examples
         --------
@@ -265,7 +265,7 @@ class QiniCurve:
             return self._arms_after(count) + 1
         # The spend falls within one step, or within one run of steps that tie. It mixes the allocations at its ends.
         corners = np.append(0, 1 + np.flatnonzero(curve.steps.ends_tie[: len(curve.spends)]))
-        place = np.searchsorted(corners, count, side="right") - 1
+        place = int(np.searchsorted(corners, count, side="right")) - 1
         first, last = corners[place], corners[min(place + 1, len(corners) - 1)]
         start, end = np.append(0, curve.spends * self._scale)[[first, last]]
         share = (spend - start) / (end - start) if last > first and (count or not curve.spec.match_r) else 0.0
@@ -315,7 +315,9 @@ class QiniCurve:
         spends = [settings.number_in("spend", each, 0, math.inf, "[]") for each in np.ravel(spend).tolist()]
         budget = self._curve.spec.budget * self._scale
         if not self._curve.is_complete and max(spends) > budget:
-            raise ValueError(f"The curve stops at budget={budget:g}, below the spend {max(spends):g}. Raise the budget.")
+            raise ValueError(
+                f"The curve stops at budget={budget:g}, below the spend {max(spends):g}. Raise the budget."
+            )
         return spends
 
     def _locate(self, spend: float) -> tuple[int, float]:
@@ -382,9 +384,12 @@ class QiniCurve:
             "match_r": ours.match_r == theirs.match_r,
             "rows": len(ours.rewards) == len(theirs.rewards)
             and (self._index is None or other._index is None or self._index.equals(other._index)),
-            "clusters": ours.match_r or np.array_equal(np.asarray(ours.rows.clusters), np.asarray(theirs.rows.clusters)),
+            "clusters": ours.match_r
+            or np.array_equal(np.asarray(ours.rows.clusters), np.asarray(theirs.rows.clusters)),
             "sample_weight": ours.match_r
-            or (len(ours.rewards) == len(theirs.rewards) and np.allclose(ours.rows.weights, theirs.rows.weights, atol=0)),
+            or (
+                len(ours.rewards) == len(theirs.rewards) and np.allclose(ours.rows.weights, theirs.rows.weights, atol=0)
+            ),
         }
         for name in (name for name, holds in are_equal.items() if not holds):
             raise ValueError(f"The curves differ in their {name}, so their half-samples cannot be paired.")

@@ -16,12 +16,12 @@ from twinforest.core.bart.data import BartData
 from twinforest.core.bart.engine import ANY_CLUSTER, Draws, Query, Result
 from twinforest.core.confounding import find_correction
 from twinforest.core.departures import Departure
+from twinforest.core.folds import NUM_FOLDS, deal_folds
 from twinforest.core.results import Average
 from twinforest.core.streams import RStream
 from twinforest.core.typing import Array
 from twinforest.core.weighting import Weighted, with_error
 
-NUM_FOLDS = 5
 _LEAST_PROPENSITY = 0.01
 
 
@@ -77,21 +77,12 @@ class CrossFitting:
                 data = replace(data, X=np.column_stack([data.X, treated_shares(w, data.clusters, counted)]))
         elif data.clusters is not None:
             independent = independent_rows(w, data.clusters, counted, self.seed)
-        folds = self._folds(w, counted, data.clusters)
+        folds = deal_folds(w, counted, data.clusters, self.seed)
         work = functools.partial(self._predict_fold, learners, data, w, w_hat, independent, folds)
         found = _join_folds(learners.for_each_fold(work, range(folds.max() + 1), num_threads), len(w))
         if match_r or np.isnan(data.y).any():
             return found
         return _without_confounding(found, data, w, ["y", "w"] if w_hat is None else ["y"])
-
-    def _folds(self, w: Array, counted: Array, clusters: Array | None) -> Array:
-        """Each row's fold, or -1 if it has no weight. Every fold gets whole clusters, and its share of each arm."""
-        units = np.arange(len(w)) if clusters is None else clusters
-        shares, numbers = np.zeros(units.max() + 1), np.full(units.max() + 1, -1)
-        shares[units] = treated_shares(w, units, counted)
-        dealt = np.random.default_rng(self.seed).permutation(np.unique(units[counted]))
-        numbers[dealt[np.argsort(shares[dealt], kind="stable")]] = np.arange(len(dealt)) % NUM_FOLDS
-        return np.where(counted, numbers[units], -1)
 
     def _predict_fold(
         self,
@@ -162,6 +153,19 @@ def doubly_robust_average(
     It is the target rows' mean predicted effect, corrected by each arm's mean residual once that arm is reweighted to
     resemble the target. Each arm's weights are scaled to sum to 1, which also allows for sampling that favours an arm.
     """
+    estimate, deviations = _estimate_and_deviations(found, y, w, units, rows, target_sample)
+    return with_error(estimate, units, deviations, match_r, found.departures)
+
+
+def effect_scores(found: HeldOut, y: Array, w: Array, units: Weighted, rows: Array) -> Array:
+    """For each of `rows`, a doubly robust score. Their weighted mean is the average over all of them."""
+    estimate, deviations = _estimate_and_deviations(found, y, w, units, rows, "all")
+    return estimate + deviations
+
+
+def _estimate_and_deviations(
+    found: HeldOut, y: Array, w: Array, units: Weighted, rows: Array, target_sample: str
+) -> tuple[float, Array]:
     has_outcome, y, w, w_hat = ~np.isnan(y[rows]), np.nan_to_num(y[rows]), w[rows], found.w_hat[rows]
     in_target = {"all": np.ones(len(w)), "treated": w, "control": 1 - w}[target_sample]
     chance_of_target = {"all": np.ones(len(w)), "treated": w_hat, "control": 1 - w_hat}[target_sample]
@@ -176,4 +180,4 @@ def doubly_robust_average(
         mean = np.average(values, weights=units.weights * factors)
         estimate += mean
         deviations += (values - mean) * factors / np.average(factors, weights=units.weights)
-    return with_error(estimate, units, deviations, match_r, found.departures)
+    return estimate, deviations

@@ -44,7 +44,7 @@ class PolicyFit(Fit):
             sizes[node] = sizes[nodes.left[node]] + sizes[nodes.left[node] + 1]
         columns = {
             "is_leaf": is_leaf,
-            "variable": np.where(is_leaf, None, names[nodes.column]),
+            "variable": pd.Series(names[nodes.column]).mask(is_leaf),
             "value": np.where(is_leaf, np.nan, nodes.threshold),
             "left": nodes.left,
             "right": np.where(is_leaf, LEAF, nodes.left + 1),

@@ -45,7 +45,9 @@ def refuse_training_rows(training: Array, new: Array) -> None:
     known, asked = (pd.util.hash_pandas_object(pd.DataFrame(each), index=False) for each in (training, new))
     chance, seen = known.duplicated(keep=False).mean(), asked.isin(known)
     noise = np.sqrt(chance * (1 - chance) * (1 / len(asked) + 2 / len(known)))
-    if seen.mean() > chance + _BEYOND_CHANCE * noise + _HARMLESS_SHARE or np.array_equal(np.sort(known), np.sort(asked)):
+    if seen.mean() > chance + _BEYOND_CHANCE * noise + _HARMLESS_SHARE or np.array_equal(
+        np.sort(known), np.sort(asked)
+    ):
         raise ValueError(
             f"The tree was fitted on {counted(seen.sum())} of these {len(asked):,}, where it would look good even if "
             "its rewards were noise. Fit it on one part of the rows and evaluate it on the rest, as learn_policy does."

@@ -9,7 +9,6 @@ import pandas as pd
 from twinforest.core import settings
 from twinforest.core.bart import potential_outcomes, targeting
 from twinforest.core.bart.potential_outcomes import PotentialOutcomes, interval_of
-from twinforest.core.bart.short_fits import BartLearners
 from twinforest.core.departures import Departure
 from twinforest.core.fits import BartFit
 from twinforest.core.forest.averages import require_both_arms
@@ -67,7 +66,7 @@ def average_treatment_effect(
     2.64
     """
     rows = select_rows(self._sample, subset)
-    return _average(self, rows[_supported(self)[rows]], target_sample, method, level, ci_style, pate_style)
+    return _average(self, rows[supported_rows(self)[rows]], target_sample, method, level, ci_style, pate_style)
 
 
 @documented
@@ -99,7 +98,7 @@ def cluster_effects(
     fit, method = self._fitted, settings.one_of("method", method, (*potential_outcomes.METHODS, "posterior"))
     if fit.sample.clusters is None or fit.cluster_labels is None:
         raise ValueError("The fit had no clusters. For any other group, pass subset= to average_treatment_effect.")
-    target, found = rows_in_target(np.flatnonzero(_supported(self)), fit.w, target_sample), []
+    target, found = rows_in_target(np.flatnonzero(supported_rows(self)), fit.w, target_sample), []
     for cluster in range(len(fit.cluster_labels)):
         rows = target[fit.sample.clusters[target] == cluster]
         average = _average(self, rows, target_sample, method, level, "norm", "ppd") if len(rows) else None
@@ -139,7 +138,7 @@ def common_support(self: "CausalBart", rule: str | None = None, cut: float | Non
     )
 
 
-def _supported(model: "CausalBart") -> Array:
+def supported_rows(model: "CausalBart") -> Array:
     """The mask of the rows that averages use."""
     if settings.one_of("common_sup_rule", model.common_sup_rule, ("none", "sd", "chisq")) == "none":
         return model._fitted.has_weight
@@ -171,9 +170,7 @@ def _average(
         limits = (effect.lower, effect.upper) if ci_style == "norm" else interval_of(draws, level, ci_style)
         return replace(effect, lower=limits[0], upper=limits[1])
     if method == "AIPW":
-        assert fit.cross_fitting is not None
-        learners = BartLearners(model._engine(), fit.cross_fitting.options)
-        average = cross_fitted_average(fit, learners, rows, target_sample, model._threads)
+        average = cross_fitted_average(fit, model._learners(), rows, target_sample, model._threads)
     else:
         average = _targeted(model, rows, target_sample, method)
     return AverageEffect.of(average, level, fit.departures, **details)

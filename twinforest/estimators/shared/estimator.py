@@ -60,6 +60,8 @@ class Estimator(BaseEstimator, Generic[SomeFit]):
     """The estimator's name in model files."""
     _accepts_missing: ClassVar[bool] = False
     _threads_setting: ClassVar[str] = "num_threads"
+    _needs_w_hat = False
+    """Whether new rows need their propensities before their effects can be predicted."""
     _fit: SomeFit
 
     seed_: Any
@@ -169,6 +171,19 @@ class Estimator(BaseEstimator, Generic[SomeFit]):
         stand_in: Any = copy.copy(self)
         stand_in._engine = lambda: engine
         return self._keep(stand_in.fit(*arguments, **keywords)._fitted)
+
+    def _stand_in(self, seed: int, is_quick: bool, **quick_settings: Any) -> Self:
+        """A copy, for an analysis to fit again. The data have passed their checks, so a part of them need not."""
+        stand_in: Any = copy.copy(self)
+        if is_quick:
+            stand_in._refuse_misleading = lambda *_: None
+            vars(stand_in).update({name: value for name, value in quick_settings.items() if hasattr(self, name)})
+        stand_in.seed = seed
+        return stand_in
+
+    def _inputs(self) -> Array:
+        """All that the training rows' effects are predicted from: X, and last any propensity that they need."""
+        return self._sample.X
 
     def _our_defaults(self) -> dict[str, Any]:
         """Those of our own class. A user's subclass may have other defaults, or another constructor altogether."""

@@ -1,23 +1,29 @@
 """The base of grf's forests, with the methods that look inside one, and further methods that only some have."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from twinforest.core import settings
+from twinforest.core.departures import Departure
 from twinforest.core.fits import ForestFit
 from twinforest.core.forest.averages import VCOV_TYPES
 from twinforest.core.forest.engine import ForestEngine, ForestQuery
+from twinforest.core.forest.options import require_estimates
 from twinforest.core.forest.tree import Tree, readable_tree
 from twinforest.core.forest.tuning import TuningOutput
 from twinforest.core.results import Estimates
 from twinforest.core.typing import Array, Table
+from twinforest.estimators.shared import seed_spread
 from twinforest.estimators.shared.docstrings import documented
 from twinforest.estimators.shared.estimator import Estimator
-from twinforest.estimators.shared.growing import intervals, out_of_bag_estimates, predictions, required
+from twinforest.estimators.shared.growing import grow, intervals, out_of_bag_estimates, predictions, required
 from twinforest.native.forest.engine import NativeForests
 
+QUICK_TREES = 500
+"""Enough for a fit that only ranks rows."""
 _DEEPEST = 10_000
 _CALIBRATION_TERMS = ["mean_forest_prediction", "differential_forest_prediction"]
 
@@ -138,6 +144,32 @@ class Forest(Estimator[ForestFit]):
         """
         index = (tree if isinstance(tree, Tree) else self.get_tree(tree)).index
         return self._fitted.forest.leaf_nodes(index, self._points(X)[0], self._threads).astype(np.int64)
+
+    seed_spread = seed_spread.of_a_fit
+
+    def _refit(self, rows: Array, seed: int, is_quick: bool) -> Self:
+        """To the rows at these positions. Nuisances that were estimated are estimated again."""
+        fit, task = self._fitted, self._fitted.forest.spec.task
+        quick = {
+            "num_trees": min(fit.num_trees, QUICK_TREES),
+            "tune_parameters": "none",
+            "compute_oob_predictions": False,
+        }
+        model = self._stand_in(seed, is_quick, **quick)
+        task = replace(task, **{name: values[rows] for name, values in task.columns.items() if values is not None})
+        recodings = {Departure.TREATMENT_CODING, Departure.GRID_PAST_HORIZON}.intersection(fit.departures)
+        names: dict[str, Any] = {"treated": fit.treated, "labels": fit.labels, "levels": fit.levels}
+        return model._keep(grow(model, fit.sample.part(rows), task, None, recodings, **names))
+
+    def _effects_at(self, inputs: Array) -> Array:
+        found = self._fitted.forest.predict(ForestQuery(inputs, self._threads))
+        return require_estimates(found, "estimate", self._fitted.num_trees, out_of_bag=False)
+
+    def _assignment(self) -> tuple[Array, Array, Array]:
+        """What was assigned to each row, its mean given X, and the row's weight."""
+        forest = self._fitted.forest
+        name = "z" if "z_hat" in forest.nuisances else "w"
+        return getattr(forest.spec.task, name), forest.nuisances[f"{name}_hat"], forest.spec.weighted().weights
 
     def _engine(self) -> ForestEngine:
         return NativeForests()

@@ -110,6 +110,14 @@ q : list of float
 R : int
     The number of half-samples behind the standard errors. With 0, those are 0, as in grf, and the intervals are NaN.
     grf's `R`.
+contrast : str or int
+    Which of a forest's `columns_` to take, if it has several.
+outcome : str or int
+    Which outcome to take, if a multi-arm forest has several. Positions count from 0. policytree's `outcome`.
+minimize : bool
+    Whether a lower outcome is better, as with deaths or costs.
+num_seeds : int
+    How many times to run it.
 spend : float or list of float
     The mean spend for each row, or the total once the curve is scaled.
 other : QiniCurve

@@ -1,19 +1,21 @@
 """What `CausalBart` and `BayesianCausalForest` share: checks of their data, the rows' effects and their averages."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from twinforest.core import settings
-from twinforest.core.bart.cross_fitting import Learners, doubly_robust_average
+from twinforest.core.bart.cross_fitting import HeldOut, Learners, doubly_robust_average, effect_scores
 from twinforest.core.bart.data import BartData, Response, check_partial_response, check_response
 from twinforest.core.bart.engine import Query
 from twinforest.core.bart.given import Given
 from twinforest.core.bart.setup import check_offset
 from twinforest.core.data import Sample, check_two_arms
-from twinforest.core.fits import PROPENSITY, BcfFit, CausalFit, SampledFit
-from twinforest.core.forest.averages import require_both_arms
+from twinforest.core.decisions.scored import Scored
+from twinforest.core.fits import PROPENSITY, CausalFit, SampledFit
+from twinforest.core.forest.averages import require_both_arms, require_two_units
 from twinforest.core.messages import counted
 from twinforest.core.propensities import check_propensities, refuse_certain_arms
 from twinforest.core.results import INTERVAL_COLUMNS, Average, AverageEffect
@@ -157,19 +159,99 @@ def effect_query(
             raise ValueError("clusters has a use only for new rows, since the training rows are in their own.")
         return fit.query("effect", None, model._offset_for(None, offset), None, model._threads), index
     numbers = None if clusters is None else model._cluster_numbers(model._cluster_labels(clusters, table, len(X)))
-    X = with_indicators(X, numbers, fit.cluster_labels if fit.posterior.intercepts is None else None)
-    columns, of_arms = [X, np.zeros(len(X))], fit.propensity_model
-    if w_hat is None and isinstance(fit, BcfFit) and fit.event is None:
-        w_hat = 0.5  # Only the prognostic forest sees it, and that cancels.
-    if fit.w_hat is not None and takes_propensity:
-        if w_hat is None and of_arms is None and np.ptp(fit.w_hat):
-            raise ValueError("The fit was given w_hat, so new rows need their propensities. Pass w_hat=.")
-        if w_hat is None:
-            w_hat = fit.w_hat[0] if of_arms is None else propensities(of_arms, X, numbers, model._threads)
-        columns.insert(1, check_propensities(w_hat, len(X), None))
     # An offset cancels in a difference, unless it is one of probabilities.
     offset = 0.0 if offset is None and fit.event is None else model._offset_for(table, offset)
-    return fit.query("effect", np.column_stack(columns), offset, numbers, model._threads), index
+    return _query_at(model, X, w_hat, numbers, offset), index
+
+
+def _query_at(
+    model: Sampled[Any], X: Array, w_hat: Vector | None, numbers: Array | None, offset: Vector | None
+) -> Query:
+    fit = model._fitted
+    X = with_indicators(X, numbers, fit.cluster_labels if fit.posterior.intercepts is None else None)
+    columns, of_arms = [X, np.zeros(len(X))], fit.propensity_model
+    if fit.w_hat is not None and PROPENSITY in fit.matrix.layout.names:
+        if w_hat is None and model._needs_w_hat:
+            raise ValueError("The fit was given w_hat, so new rows need their propensities. Pass w_hat=.")
+        if w_hat is None and of_arms is not None and fit.effects_use_propensity:
+            w_hat = propensities(of_arms, X, numbers, model._threads)
+        columns.insert(1, check_propensities(fit.w_hat[0] if w_hat is None else w_hat, len(X), None))
+    return fit.query("effect", np.column_stack(columns), offset, numbers, model._threads)
+
+
+def needs_w_hat(self: Sampled[Any]) -> bool:
+    fit = self._fitted
+    return fit.effects_use_propensity and fit.propensity_model is None and bool(np.ptp(fit.w_hat))
+
+
+def inputs(self: Sampled[Any]) -> Array:
+    return np.column_stack([self._sample.X, self._fitted.w_hat]) if self._needs_w_hat else self._sample.X
+
+
+def effects_at(self: Sampled[Any], inputs: Array) -> Array:
+    """In a cluster that is not known, and at the mean offset."""
+    fit, width = self._fitted, self._sample.X.shape[1]
+    w_hat = inputs[:, width] if inputs.shape[1] > width else None
+    return fit.posterior.means(_query_at(self, inputs[:, :width], w_hat, None, fit.matrix.offset.mean()))
+
+
+def refit(self: Any, rows: Array, seed: int, is_quick: bool) -> Any:
+    fit, model = self._fitted, self._stand_in(seed, is_quick, n_chains=1, use_ranef=True)
+    offset, clusters = np.broadcast_to(fit.matrix.offset, len(fit.w))[rows], fit.sample.clusters
+    per_row = {
+        "y": settings.require_outcome(fit.cross_fitting).y[rows],
+        "w": fit.w[rows],
+        "w_hat": None if (supplied := _supplied_propensities(fit)) is None else supplied[rows],
+        "offset": offset if np.ptp(offset) else offset[0] or None,
+    }
+    labels = None if clusters is None else fit.cluster_labels[np.unique(clusters[rows])]
+    model._fit_given(Given(fit.sample.part(rows), per_row, fit.formula, labels, ()), None, None)
+    return model._keep(replace(model._fitted, treated=fit.treated, event=fit.event))
+
+
+def assignment(self: Any) -> tuple[Array, Array, Array]:
+    fit = self._fitted
+    w_hat = held_out(fit, self._learners(), self._threads).w_hat if fit.w_hat is None else fit.w_hat
+    return fit.w, np.nan_to_num(w_hat), fit.sample.weighted.weights
+
+
+def scored(self: Any, rows: Array) -> Scored:
+    fit = self._fitted
+    rows = require_two_units(fit.sample, rows[self._averaged_rows()[rows]])
+    plan, units = settings.require_outcome(fit.cross_fitting), fit.sample.weighted.take(rows)
+    _check_rows(fit, rows, "all")
+    found = held_out(fit, self._learners(), self._threads)
+    return Scored(
+        rows=rows,
+        units=units,
+        scores=effect_scores(found, plan.y, fit.w, units, rows)[:, None],
+        precisions=(found.w_hat * (1 - found.w_hat))[rows, None],
+        arms=np.where(np.isnan(plan.y), np.nan, fit.w)[rows],
+        contrasts=["effect"],
+        departures=tuple(dict.fromkeys((*fit.departures, *found.departures))),
+    )
+
+
+@documented
+def double_robust_scores(self: Any) -> Array:
+    """Give the rewards for a `PolicyTree`, from the short cross-fits behind the average effect.
+
+    Returns
+    -------
+    array
+        Rows × (control, treated). The first column is 0, and the second the effect's doubly robust score. Both are 0
+        in a row that the average leaves out.
+
+    Examples
+    --------
+    $causal_bart
+    >>> fit.double_robust_scores().mean(axis=0).round(1).tolist()
+    [0.0, 2.7]
+    """
+    rewards = np.zeros((self._sample.num_rows, 2))
+    found = scored(self, np.arange(len(rewards)))
+    rewards[found.rows, 1:] = found.scores
+    return rewards
 
 
 def sampling_weights(sample: Sample) -> Array:
@@ -194,23 +276,33 @@ def posterior_effect(fit: CausalFit, rows: Array, target_sample: str, level: flo
 def cross_fitted_average(
     fit: CausalFit, learners: Learners, rows: Array, target_sample: str, num_threads: int
 ) -> Average:
-    weights = sampling_weights(fit.sample)
-    plan, w, supplied = fit.cross_fitting, fit.w, fit.w_hat if fit.propensity_model is None else None
-    assert plan is not None
-    clusters, observed = fit.sample.clusters, rows[~np.isnan(plan.y[rows])]
+    _check_rows(fit, rows, target_sample)
+    found, y = held_out(fit, learners, num_threads), settings.require_outcome(fit.cross_fitting).y
+    units = Weighted(sampling_weights(fit.sample), fit.sample.clusters).take(rows)
+    return doubly_robust_average(found, y, fit.w, units, rows, target_sample, fit.match_r)
+
+
+def held_out(fit: CausalFit, learners: Learners, num_threads: int) -> HeldOut:
+    plan, sample = settings.require_outcome(fit.cross_fitting), fit.sample
+    if plan.held_out is None:
+        weights = None if sample.weights is None else sampling_weights(sample)
+        offset, supplied = np.broadcast_to(fit.matrix.offset, len(fit.w)), _supplied_propensities(fit)
+        data = BartData(fit.covariates, plan.y, weights, offset, fit.event is not None, sample.clusters)
+        plan.held_out = plan.predict(learners, data, fit.w, supplied, fit.match_r, num_threads)
+    return plan.held_out
+
+
+def _supplied_propensities(fit: CausalFit) -> Array | None:
+    return fit.w_hat if fit.propensity_model is None else None
+
+
+def _check_rows(fit: CausalFit, rows: Array, target_sample: str) -> None:
+    w, clusters = fit.w, fit.sample.clusters
+    observed = rows[~np.isnan(settings.require_outcome(fit.cross_fitting).y[rows])]
     require_both_arms(w[observed])
     if clusters is not None and min(len(np.unique(clusters[observed][w[observed] == arm])) for arm in (0, 1)) < 2:
         raise ValueError(
             'Each arm needs rows in two clusters or more for a standard error. For these rows, use method="posterior".'
         )
-    if supplied is not None:
+    if (supplied := _supplied_propensities(fit)) is not None:
         refuse_certain_arms(supplied[rows], target_sample, 'Use method="posterior", or')
-    if plan.held_out is None:
-        offset, given_weights = (
-            np.broadcast_to(fit.matrix.offset, len(w)),
-            None if fit.sample.weights is None else weights,
-        )
-        data = BartData(fit.covariates, plan.y, given_weights, offset, fit.event is not None, clusters)
-        plan.held_out = plan.predict(learners, data, w, supplied, fit.match_r, num_threads)
-    units = Weighted(weights[rows], None if clusters is None else clusters[rows])
-    return doubly_robust_average(plan.held_out, plan.y, w, units, rows, target_sample, fit.match_r)

@@ -7,6 +7,7 @@ import numpy as np
 from twinforest.core import settings
 from twinforest.core.covariates import check_covariates
 from twinforest.core.data import Sample
+from twinforest.core.decisions.scored import Scored
 from twinforest.core.fits import ForestFit
 from twinforest.core.forest import tasks
 from twinforest.core.forest.averages import (
@@ -206,6 +207,31 @@ def rank_average_treatment_effect(
         in_sample = fit.forest.predict(ForestQuery(X, scoring.num_threads))
         refuse_own_predictions(request, X, [out_of_bag_estimates(self, scoring.rows), in_sample])
     return request.result(fit.forest.ranking(scoring, request))
+
+
+def scored(self: Forest, rows: Array) -> Scored:
+    fit, task = self._fitted, self._fitted.forest.spec.task
+    request = ScoreRequest(require_two_units(fit.sample, rows), self._threads, for_averages=True)
+    rows, (assigned, chances, _) = request.rows, self._assignment()
+    if isinstance(task, tasks.MultiArm):
+        out_of_bag_estimates(self, rows)
+        refuse_certain_arms(chances[rows].min(axis=1))
+        warn_of_poor_overlap(chances[rows].min(axis=1))
+        precisions = np.tile(1 / (1 / chances[rows, 1:] + 1 / chances[rows, :1]), task.y.shape[1])
+    else:
+        _check_scores(self, request, POOR_OVERLAP)
+        precisions = (chances * (1 - chances))[rows, None]
+    has_arms = isinstance(task, tasks.MultiArm) or np.isin(assigned, (0, 1)).all()
+    return Scored(
+        rows=rows,
+        units=fit.forest.spec.weighted(rows),
+        scores=_require_finite(fit.forest.scores(request), "scores").reshape(len(rows), -1),
+        precisions=precisions if has_arms else np.ones((len(rows), 1)),
+        arms=assigned[rows] if has_arms else None,
+        contrasts=["effect"] if fit.labels is None else list(fit.labels),
+        departures=fit.departures,
+        num_arms=len(fit.levels) or 2,
+    )
 
 
 def _score_request(

@@ -1,6 +1,5 @@
 """What the double-sample forest and the propensity forest share."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
@@ -10,14 +9,25 @@ import pandas as pd
 
 from twinforest.core import settings
 from twinforest.core.data import Sample, check_outcome, check_two_arms
-from twinforest.core.messages import NoSplitWarning, counted, warn
+from twinforest.core.decisions.scored import Scored
+from twinforest.core.messages import NoSplitWarning, counted, silenced, warn
 from twinforest.core.results import Average, AverageEffect, normal_intervals
+from twinforest.core.settings import require_outcome
 from twinforest.core.subsets import select_rows
 from twinforest.core.treatment import rows_in_target
 from twinforest.core.typing import Array, Table, Vector
 from twinforest.estimators.causal_forest import CausalForest
+from twinforest.estimators.shared import (
+    balance,
+    explaining,
+    heterogeneity,
+    policies,
+    reports,
+    seed_spread,
+)
 from twinforest.estimators.shared.docstrings import documented
 from twinforest.estimators.shared.estimator import Estimator
+from twinforest.estimators.shared.forest import QUICK_TREES
 from twinforest.native.forest.trees import importance, split_frequencies
 from twinforest.native.forest.wager_athey.fitted import WagerAtheyFit, WagerAtheyTrees
 from twinforest.native.forest.wager_athey.trainers import WagerAtheySpec
@@ -146,6 +156,47 @@ class WagerAtheyForest(Estimator[WagerAtheyFit]):
         counts = split_frequencies(self._fitted.forest.trees, self._sample.X.shape[1], max_depth=4)
         return pd.Series(importance(counts, decay_exponent=2), self._sample.schema.encoded_names, name="importance")
 
+    @documented
+    def double_robust_scores(self) -> Array:
+        """Give each arm's doubly robust score, from the `CausalForest` behind the average: a `PolicyTree`'s rewards.
+
+        Returns
+        -------
+        array
+            Rows × (control, treated).
+
+        Examples
+        --------
+        $wager_athey
+        >>> forest.double_robust_scores().shape
+        (400, 2)
+        """
+        return self._causal_forest().double_robust_scores()
+
+    test_heterogeneity = heterogeneity.test_heterogeneity
+    group_effects = heterogeneity.group_effects
+    shap_values = explaining.shap_values
+    covariate_balance = balance.covariate_balance
+    learn_policy = policies.learn_policy
+    report = reports.report
+    seed_spread = seed_spread.of_a_fit
+
+    def _scored(self, rows: Array) -> Scored:
+        return self._causal_forest()._scored(rows)
+
+    def _assignment(self) -> tuple[Array, Array, Array]:
+        return self._causal_forest()._assignment()
+
+    def _effects_at(self, inputs: Array) -> Array:
+        return self._fitted.forest.predict(inputs, self._threads)
+
+    def _refit(self, rows: Array, seed: int, is_quick: bool) -> Self:
+        fit = self._fitted
+        size = self.sample_size and max(4, self.sample_size * len(rows) // fit.sample.num_rows)
+        model: Any = self._stand_in(seed, is_quick, num_trees=min(self.num_trees, QUICK_TREES), sample_size=size)
+        refit = model.fit(fit.sample.X[rows], require_outcome(fit.y)[rows], fit.w[rows])._fitted
+        return model._keep(replace(refit, sample=fit.sample.part(rows), treated=fit.treated))
+
     def _grow(
         self,
         train: Callable[[WagerAtheySpec, int], WagerAtheyTrees],
@@ -190,7 +241,6 @@ class WagerAtheyForest(Estimator[WagerAtheyFit]):
         fit, num_trees = self._fitted, int(np.clip(self._fitted.forest.trees.num_trees, *_TREES_FOR_AVERAGES))
         forest = CausalForest(num_trees=num_trees, num_threads=self._threads, seed=fit.seed, match_r=fit.match_r)
         if not fit.cache:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", NoSplitWarning)  # An average does not need splits.
-                fit.cache["forest"] = forest.fit(fit.sample.X, fit.y, fit.w)._fitted
+            with silenced(NoSplitWarning):  # An average does not need splits.
+                fit.cache["forest"] = forest.fit(fit.sample.X, require_outcome(fit.y), fit.w)._fitted
         return forest._keep(fit.cache["forest"])

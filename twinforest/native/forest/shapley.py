@@ -4,7 +4,7 @@ An effect solves A·τ = b, where A and b are quadratic in the forest's mean mom
 and those of the background, the change in τ is exactly a·ΔM, for slopes a that are taken midway. With the slopes of one
 point, each leaf is one number and the forest is a sum of trees.
 
-A leaf gives covariate j the integral over u in [0, 1] of  value · (met_j - share_j) · Π (share_k + u·(met_k - share_k)),
+A leaf gives covariate j the integral over u in [0, 1] of value · (met_j - share_j) · Π (share_k + u·(met_k - share_k)),
 over the other covariates k on its path. `met` says whether the point meets all the path's conditions on a covariate,
 and `share` is the part of the background that does. Each lane holds one Gauss-Legendre point of that integral.
 """
@@ -42,7 +42,7 @@ class Edges(NamedTuple):
     shares: Array
     factors: Array
     credits: Array
-    """edges × cases × lanes: what the edge multiplies the path's product by, and its covariate's part of a leaf's value.
+    """edges × cases × lanes: the edge's factor in the path's product, and its covariate's part of a leaf's value.
     The case is how many of two edges the point meets: the earlier one, and this one."""
     met: Array
     products: Array
@@ -100,7 +100,9 @@ def _cover_leaves(forest: GrownForest, players: Array, weights: Array, num_threa
     # A leaf that only rows of weight 0 reach would have no share to divide by.
     weights = np.maximum(weights / weights.mean(), _LEAST_WEIGHT)
     covers, rows = np.zeros(trees.starts[-1] + trees.num_trees), np.arange(num_rows, dtype=np.uint32)
-    workspace = per_thread(lambda: (new_router(num_rows, num_rows), np.zeros(np.diff(trees.starts).max() + 1, np.int64)))
+    workspace = per_thread(
+        lambda: (new_router(num_rows, num_rows), np.zeros(np.diff(trees.starts).max() + 1, np.int64))
+    )
     depths = run_tasks(
         lambda part: _add_covers(trees, part.start, part.stop, ranks, rows, weights, *workspace(), covers),
         split_evenly(trees.num_trees, _VISITS_PER_TASK // num_rows, num_threads),

@@ -64,7 +64,9 @@ class Curve:
         self.has_ties = not self.steps.ends_tie.all()
 
         points = self._new_points()
-        count = paths.follow_path(self.steps._replace(ends_tie=np.ones_like(self.steps.ends_tie)), everyone, 1.0, math.inf, points)
+        count = paths.follow_path(
+            self.steps._replace(ends_tie=np.ones_like(self.steps.ends_tie)), everyone, 1.0, math.inf, points
+        )
         spends, gains = (each[1:count].copy() for each in points)
         reaching = np.flatnonzero((spends >= spec.budget) & (self.steps.ends_tie > 0))
         end = reaching[0] + 1 if len(reaching) else len(spends)
@@ -84,7 +86,9 @@ class Curve:
         }
         return tuple(departure for departure, applies in found.items() if applies)
 
-    def for_each_block(self, work: Callable[[range, Callable[[int], Points]], Result], num_threads: int) -> list[Result]:
+    def for_each_block(
+        self, work: Callable[[range, Callable[[int], Points]], Result], num_threads: int
+    ) -> list[Result]:
         """`work` gets some replicates' numbers, and a function that gives a replicate's corners until its next call."""
         num_units, count = len(self._sizes), self.spec.num_replicates
         workspace = per_thread(
@@ -102,7 +106,9 @@ class Curve:
             count = paths.follow_path(steps, is_drawn, factor, self.spec.budget, points)
             return Points(points.spends[:count], points.gains[:count])
 
-        blocks = [range(count)[first : first + _REPLICATES_PER_BLOCK] for first in range(0, count, _REPLICATES_PER_BLOCK)]
+        blocks = [
+            range(count)[first : first + _REPLICATES_PER_BLOCK] for first in range(0, count, _REPLICATES_PER_BLOCK)
+        ]
         threads = num_threads if len(self._units) >= _FEWEST_STEPS_TO_SHARE else 1
         return run_tasks(lambda block: work(block, replicate), blocks, threads, "Resampling") if blocks else []
 
@@ -172,7 +178,8 @@ class Curve:
 
 def _hulls(rewards: Array, costs: Array) -> tuple[Array, Array]:
     hulls, slopes = np.full(rewards.shape, CONTROL), np.zeros(rewards.shape)
-    paths.find_hulls(*map(np.ascontiguousarray, (rewards, costs)), np.arange(rewards.shape[1]), hulls, slopes)
+    rewards, costs = np.ascontiguousarray(rewards), np.ascontiguousarray(costs)
+    paths.find_hulls(rewards, costs, np.arange(rewards.shape[1]), hulls, slopes)
     return hulls, slopes
 
 

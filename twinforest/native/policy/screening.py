@@ -88,7 +88,7 @@ def pick_cuts(screening: Screening, covariate: int, most: int) -> int:
 
 @helper
 def _pick_cuts(screening: Screening, covariate: int, most: int) -> int:
-    """Close the covariate's hopeless cuts, and pick some at even steps through the rest. Return how many."""
+    """Close the covariate's hopeless cuts, and pick one from each of `most` equal parts of the rest."""
     cuts, left, right = screening.cuts[covariate], screening.left_bounds[covariate], screening.right_bounds[covariate]
     ceiling, count = max(screening.limits[LEAST], screening.limits[ENOUGH]) + screening.limits[MARGIN], 0
     for place in range(screening.counts[covariate]):
@@ -99,8 +99,21 @@ def _pick_cuts(screening: Screening, covariate: int, most: int) -> int:
         count += left_bound + right_bound < ceiling
     screening.counts[covariate], num_picked = count, min(count, most)
     for lane in range(num_picked):
-        screening.picked[lane] = (lane + 1) * (count + 1) // (num_picked + 1) - 1
+        screening.picked[lane] = _most_open(left, right, lane * count // num_picked, (lane + 1) * count // num_picked)
     return num_picked
+
+
+@inlined
+def _most_open(left: Array, right: Array, start: int, end: int) -> int:
+    """The middle of the run of places that has the lowest bound. Such a run lies between two measured cuts."""
+    lowest, first, last = math.inf, start, start
+    for place in range(start, end):
+        bound = get(left, place) + get(right, place)
+        if bound < lowest:
+            lowest, first, last = bound, place, place
+        elif bound == lowest and last == place - 1:
+            last = place
+    return (first + last) // 2
 
 
 @kernel
@@ -162,14 +175,14 @@ def _extremes(regrets: Array, node: Node, column: Array, thresholds: Any, first:
     left_low = left_high = right_low = right_high = spread(0.0)
     for covariate in range(len(node.rows)):
         rows, values = node.rows[covariate], node.values[covariate]
-        left = right = spread(0.0)
+        left, both = spread(0.0), 0.0
         # The sum over all rows is left out, since it gives one action to all, as the empty sum does.
         for place in range(node.start, node.end - 1):
             row = get(rows, place)
             difference = get(regrets, row * regrets.shape[1] + first) - get(regrets, row * regrets.shape[1] + second)
-            is_left = thresholds >= get(column, row)
-            left, right = where(is_left, left + difference, left), where(is_left, right, right + difference)
+            left, both = left + where(thresholds >= get(column, row), spread(difference), 0.0), both + difference
             if get(values, place) != get(values, place + 1):
+                right = spread(both) - left
                 left_low, left_high = smaller(left_low, left), larger(left_high, left)
                 right_low, right_high = smaller(right_low, right), larger(right_high, right)
     return (left_low, left_high), (right_low, right_high)

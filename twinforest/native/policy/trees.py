@@ -28,14 +28,14 @@ def grow_policy_tree(
 ) -> tuple[PolicyNodes, tuple[Departure, ...]]:
     is_forbidden = np.zeros(rewards.shape, bool) if options.match_r else _find_forbidden(rewards)
     departures = [Departure.FORBIDDEN_ACTIONS] * bool(is_forbidden.any())
-    rewards = np.where(is_forbidden, 0, rewards) * (1 if weights is None else weights[:, None])
+    rewards = np.ascontiguousarray(np.where(is_forbidden, 0, rewards) * (1 if weights is None else weights[:, None]))
     if departures:
         # One forbidden action then costs more than all the allowed ones can win.
         rewards[is_forbidden] = -4 * np.abs(rewards).max(axis=1).sum() or -1
     # Infinite rewards bound nothing. With equal regrets, every cut is tried.
     regrets = rewards.max(axis=1, keepdims=True) - rewards if np.isfinite(rewards).all() else np.zeros(rewards.shape)
     columns, split_steps = np.ascontiguousarray(X.T), np.full(X.shape[1], options.split_step)
-    problem = Problem(columns, *map(np.ascontiguousarray, (rewards, regrets)), split_steps, options.min_node_size)
+    problem = Problem(columns, rewards, regrets, split_steps, options.min_node_size)
     root, search = root_of(columns), Search(problem, num_threads, takes_shortcuts=not options.match_r)
     search.warn_if_long(root, min(options.depth, options.search_depth))
     tree = search.hybrid(root, options.depth, options.search_depth)
@@ -77,7 +77,9 @@ def _flattened(search: Search, root: Node, tree: Subtree) -> PolicyNodes:
     waiting, found = [(root, tree)], []
     for node, subtree in waiting:
         if subtree.children:
-            found.append((subtree.covariate, node.values[subtree.covariate, node.start + subtree.cut - 1], len(waiting), -1))
+            found.append(
+                (subtree.covariate, node.values[subtree.covariate, node.start + subtree.cut - 1], len(waiting), -1)
+            )
             waiting += zip(search.children(node, subtree), subtree.children, strict=True)
         else:
             found.append((0, 0.0, LEAF, subtree.action))
