@@ -43,7 +43,9 @@ if __name__ == "__main__":
     row("design", *TESTS, *INTERVALS, "failed", header=True)
     for name in arguments.designs:
         design = validation.Design(name, trial, DESIGNS[name])
-        results = validation.Study(design, {"all": method}, replications=arguments.replications, seed=arguments.seed).run()
+        results = validation.Study(
+            design, {"all": method}, replications=arguments.replications, seed=arguments.seed
+        ).run()
         found = results.measures.set_index(["measure", "target"])["value"]
         rates = [*found["rejection_rate"][TESTS], *found["coverage"][INTERVALS]]
         row(name, *(f"{rate:.3f}" for rate in rates), len(results.failures))

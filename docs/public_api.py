@@ -17,10 +17,18 @@ MODULES = (
 # Users are handed these and never import them, so no `__all__` has them.
 RESULT_CLASSES = (
     "twinforest.bridge.examples.Example",
+    "twinforest.core.decisions.groups.GroupEffects",
+    "twinforest.core.decisions.heterogeneity.HeterogeneityTest",
+    "twinforest.core.decisions.shapley.ShapleyValues",
     "twinforest.core.forest.tree.Tree",
     "twinforest.core.forest.tuning.TuningOutput",
     "twinforest.core.ranking.RankAverage",
+    "twinforest.core.results.FewEstimates",
     "twinforest.estimators.bart_sampler.SamplerDraws",
+    "twinforest.estimators.qini.QiniCurve",
+    "twinforest.estimators.shared.policies.LearnedPolicy",
+    "twinforest.estimators.shared.seed_spread.SeedSpread",
+    "twinforest.reporting.report.Report",
     "twinforest.reporting.summary.Summary",
     "twinforest.simulated.causal.CausalData",
     "twinforest.simulated.survival.CausalSurvivalData",

@@ -11,7 +11,8 @@ def check(generate, options, inexact=(), **data):
     arguments = "".join(f", {name.replace('y_', 'Y_').replace('_', '.')} = {name}" for name in options | data)
     code = f"set.seed(3); c(suppressWarnings(grf::{generate.__name__}(301, 7{arguments})), following = runif(1))"
     expected, stream = bridge.run_r(code, bridge.R(packages="MASS"), **options, **data), RRandom(3)
-    drawn = generate(301, 7, **options, **data, seed=stream)
+    departing = {"match_r": True} if options["dgp"] == "type5" else {}
+    drawn = generate(301, 7, **options, **data, **departing, seed=stream)
     assert stream.runif(1) == expected.pop("following")
     assert [drawn.dgp] == expected.pop("dgp")
     for name, values in expected.items():
@@ -31,6 +32,18 @@ def test_survival_data_is_grfs(dgp):
     check(generate_causal_survival_data, options, truths)
     check(generate_causal_survival_data, options | {"rho": 0.4}, ("X", "y", *truths))
     check(generate_causal_survival_data, options | {"y_max": 2.5, "y0": 1.0}, truths, X=RRandom(1).runif((20, 5)))
+
+
+def test_type5_censors_a_like_share_whatever_the_first_row():
+    def spread_of_shares(match_r):
+        drawn = [
+            generate_causal_survival_data(5000, 5, n_mc=1, dgp="type5", seed=seed, match_r=match_r) for seed in range(6)
+        ]
+        return np.ptp([each.d.mean() for each in drawn]), drawn[0].departures
+
+    (ours, departures), (rs, none) = spread_of_shares(False), spread_of_shares(True)
+    assert ours < 0.02 < 0.05 < rs
+    assert (departures, none) == (("censoring_covariate",), ())
 
 
 def test_a_number_is_the_argument_of_set_seed():

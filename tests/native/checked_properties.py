@@ -187,6 +187,29 @@ def test_a_bayesian_causal_forest(seed, is_binary, n, num_clusters):
 
 
 @FEW
+@given(st.integers(0, 2**31 - 1), st.integers(0, 4), st.integers(1, 30))
+def test_policies_and_curves(seed, depth, n):
+    rng = np.random.default_rng(seed)
+    X, rewards = np.floor(rng.random((n, 2)) * [3, 50]), rng.normal(size=(n, rng.integers(2, 5))).round(seed % 3)
+    assert len(twinforest.PolicyTree(depth=depth, split_step=1 + seed % 2).fit(X, rewards).predict()) == n
+    curve, baseline = (
+        twinforest.maq(rewards, 1, rewards, R=3, budget=seed % 2 or None, target_with_covariates=each)
+        for each in (True, False)
+    )
+    assert np.isfinite(curve.difference_gain(baseline, 0.5).estimate)
+
+
+@FEW
+@given(st.integers(0, 2**31 - 1), st.sampled_from([1, 3, 25]), st.sampled_from([1, 100]))
+def test_shapley_values(seed, p, min_node_size):
+    rng = np.random.default_rng(seed)
+    X = np.where(rng.random((150, p)) < 0.1, np.nan, rng.normal(size=(150, p)))
+    forest = twinforest.CausalForest(num_trees=30, min_node_size=min_node_size, seed=seed)
+    forest.fit(X, rng.normal(size=150), np.arange(150) % 2, y_hat=0, w_hat=0.5)
+    assert np.isfinite(forest.shap_values(X[:3]).values).all()
+
+
+@FEW
 @given(st.integers(0, 2**31 - 1), st.integers(1, 700))
 def test_random_numbers(seed, count):
     stream = twinforest.RRandom(seed)

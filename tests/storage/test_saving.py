@@ -37,7 +37,7 @@ def test_saving_and_pickling_keep_every_answer(name, tmp_path):
 
 def test_every_estimator_is_covered():
     estimators = {name for name in twinforest.NATIVE_NAMES if hasattr(getattr(twinforest, name), "fit")}
-    assert estimators == {name for name in NAMES if "." not in name} | {"RandomEffectsBart", "BayesianCausalForest"}
+    assert estimators == {name for name in NAMES if "." not in name} | (SINCE_FORMAT_1.keys() & estimators)
 
 
 @pytest.mark.parametrize(

@@ -106,6 +106,7 @@ def bartc(side, clusters=SITES, **settings):
 GAPPY = X.assign(x1=X["x1"].mask(np.arange(90) % 7 == 3))
 SOFT = {"n_prognostic_trees": 4, "n_effect_trees": 4, "n_burn": 10, "n_samples": 20, "n_chains": 2, "seed": 1}
 SINCE_FORMAT_1 = {
+    "PolicyTree": lambda: twinforest.PolicyTree().fit(X, pd.DataFrame({"wait": 0, "call": D.y}, X.index)),
     "BayesianCausalForest": lambda: twinforest.BayesianCausalForest(**SOFT).fit(X, D.y, D.w),
     "clustered-BayesianCausalForest": lambda: twinforest.BayesianCausalForest(**SOFT).fit(
         GAPPY, D.y > 0, D.w, clusters=SITES, sample_weight=WEIGHTS - 0.5, w_hat=0.5, offset=0.1

@@ -45,6 +45,11 @@ class Analysis:
     def gaps(self) -> dict[str, int]:
         return {name: count for name, count in self.X.isna().sum().items() if count}
 
+    @property
+    def outcome(self) -> str:
+        name = self.columns["y"].name
+        return name if self.event is None else f"the probability that {name} is {self.event!r}"
+
     def describe(self) -> dict[str, Any]:
         return {
             "data": self.source,
@@ -62,9 +67,7 @@ class Analysis:
             parts.append(counted(self.columns["clusters"].nunique(), "cluster"))
         if self.num_dropped:
             parts.append(f"{counted(self.num_dropped)} with missing values dropped")
-        outcome = self.columns["y"].name
-        outcome = outcome if self.event is None else f"the probability that {outcome} is {self.event!r}"
-        return f"{self.source}: effect of {self.columns['w'].name} on {outcome} ({', '.join(parts)})"
+        return f"{self.source}: effect of {self.columns['w'].name} on {self.outcome} ({', '.join(parts)})"
 
     def covariates_line(self) -> str:
         gaps = self.gaps

@@ -72,7 +72,7 @@ def _reader_has_left(error: Exception) -> bool:
 def _in_own_terms(message: str) -> str:
     for advice, replacement in _ADVICE.items():
         message = message.replace(advice, replacement)
-    keywords = r"\b(treated|event|target_sample|table|encoding|decimal)=(?=(\w|['\"])?)"
+    keywords = r"\b(treated|event|target_sample|cost|groups|table|encoding|decimal)=(?=(\w|['\"])?)"
     return re.sub(keywords, lambda found: f"--{found[1].replace('_', '-')}{' ' if found[2] else ''}", message)
 
 

@@ -11,12 +11,14 @@ def prepare_folder(folder: Path | None, names: Iterable[str] = (), inputs: Itera
         refuse_overwriting([folder, *(folder / name for name in names)], inputs)
         folder.mkdir(parents=True, exist_ok=True)
         if not os.access(folder, os.W_OK):
-            raise ValueError(f"--out {str(folder)!r} is not writable.")
+            raise ValueError(f"The folder {str(folder)!r} is not writable.")
 
 
-def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path | None], option: str = "--out") -> None:
     """Files are compared by identity, so a link or another spelling of the path makes no difference."""
     sources = [source for source in inputs if source is not None and source.exists()]
     for output in outputs:
         for source in (source for source in sources if output.exists() and output.samefile(source)):
-            raise ValueError(f"--out would overwrite {str(source)!r}, which this command reads. Choose another place.")
+            raise ValueError(
+                f"{option} would overwrite {str(source)!r}, which this command reads. Choose another place."
+            )

@@ -8,6 +8,8 @@ from typing import Any
 from twinforest import __version__
 from twinforest.estimators.names import METHODS
 
+REPORT_OPTIONS = ("groups", "cost", "minimize", "policy_covariates", "export")
+
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
@@ -20,6 +22,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     fit = _command(commands, "fit", "estimate treatment effects")
     _add_analysis_options(fit)
+    _add_report_options(fit)
     compare = _command(commands, "compare", "fit natively and in R with the same seed, and compare the numbers")
     _add_analysis_options(compare)
     _add_settings_option(compare, "--r-set", "a setting for R's side only, to see what it changes")
@@ -109,6 +112,15 @@ def _add_analysis_options(parser: argparse.ArgumentParser) -> None:
     _add_settings_option(model, "--set", "any setting of the estimator, such as min_node_size=10")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write the results to this folder")
     _add_r_options(parser)
+
+
+def _add_report_options(parser: argparse.ArgumentParser) -> None:
+    report = parser.add_argument_group("the report that --out writes")
+    report.add_argument("--groups", nargs="+", metavar="X", help="default: the three covariates that matter most")
+    report.add_argument("--cost", type=float, metavar="C", help="seek a policy, if treating costs this much outcome")
+    report.add_argument("--minimize", action="store_true", default=None, help="a lower outcome is better")
+    report.add_argument("--policy-covariates", nargs="+", metavar="X", help="those that it may use; default: all")
+    report.add_argument("--export", type=Path, metavar="DIR", help="also write its tables and figures to this folder")
 
 
 def _add_worker_options(parser: argparse.ArgumentParser) -> None:

@@ -59,6 +59,11 @@ class PolicyTree(Estimator[PolicyFit]):
     --------
     $policy
     >>> print(tree)
+    PolicyTree(depth=1)
+    if x0 <= 0.453498:
+        action 0 (96 rows)
+    else:
+        action 1 (104 rows)
     """
 
     _stored_as = "policy_tree"
@@ -124,6 +129,7 @@ class PolicyTree(Estimator[PolicyFit]):
         --------
         $policy
         >>> tree.predict(X[:4]).tolist()
+        [1, 0, 1, 0]
         """
         fit, kind = self._fitted, settings.one_of("type", str(type).removesuffix(".id"), ("action", "name", "node"))
         leaves = fit.nodes.reached_by(self._points(X)[0])
@@ -161,7 +167,8 @@ class PolicyTree(Estimator[PolicyFit]):
         Examples
         --------
         $policy
-        >>> tree.evaluate(X[200:], rewards[200:]).table.round(2)
+        >>> tree.evaluate(X[200:], rewards[200:]).estimate.round(2).to_dict()
+        {'policy': -1.29, 'policy - all 0': -0.02, 'policy - all 1': 0.47}
         """
         fit, level = self._fitted, settings.confidence_level(level)
         index = shared_index(X=X, rewards=rewards, sample_weight=sample_weight, clusters=clusters)

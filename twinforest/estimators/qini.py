@@ -85,6 +85,7 @@ def maq(
     --------
     $curve
     >>> round(curve.average_gain(0.2).estimate, 2)
+    0.78
     """
     cost = pd.Series(cost) if isinstance(cost, dict) else cost
     per_row = {"scores": scores, "tie_breaker": tie_breaker}
@@ -151,6 +152,9 @@ class QiniCurve:
     --------
     >>> from twinforest import maq
     >>> maq([2.0, 1.0, -1.0], 1, [3.0, 1.5, 0.0]).path.round(2)
+       spend  gain  std_error  row  arm
+    0   0.33   1.0        0.0    0    1
+    1   0.67   1.5        0.0    1    1
     """
 
     arms: list[Any]
@@ -169,6 +173,11 @@ class QiniCurve:
     def departures(self) -> tuple[Departure, ...]:
         """The differences from R that applied to the curve. An answer lists those of its own too."""
         return (*self._curve.departures, *[Departure.FEW_CLUSTERS] * (self._degrees is not None))
+
+    @property
+    def end(self) -> float:
+        """The spend at which the curve stops: the budget, or where nothing more is worth buying."""
+        return self._scale * min(self._curve.spec.budget, float(self._curve.spends.max(initial=0)))
 
     @property
     def path(self) -> pd.DataFrame:
@@ -191,6 +200,7 @@ class QiniCurve:
         --------
         $curve
         >>> round(curve.average_gain(0.2).std_error, 2)
+        0.06
         """
         spends = self._check_spends(spend)
         gains = [self._gain(each, None) for each in spends]
@@ -211,6 +221,7 @@ class QiniCurve:
         $curve
         >>> baseline = twinforest.maq(effects, 1, scores, R=200, target_with_covariates=False)
         >>> round(curve.difference_gain(baseline, 0.2).estimate, 2)
+        0.27
         """
         return self._compare("Difference in gain", other, spend, level, QiniCurve._gain)
 
@@ -230,6 +241,7 @@ class QiniCurve:
         $curve
         >>> baseline = twinforest.maq(effects, 1, scores, R=200, target_with_covariates=False)
         >>> round(curve.integrated_difference(baseline, 1).estimate, 2)
+        0.25
         """
         if self._curve.spec.match_r:
             return self._compare("Difference in mean gain", other, spend, level, QiniCurve._mean_gain)
@@ -290,6 +302,7 @@ class QiniCurve:
         --------
         $curve
         >>> round(curve.scale(1000).average_gain(200).estimate)
+        775
         """
         scale = self._scale * settings.number_in("factor", factor, 0, math.inf)
         return self._of(self._curve, self.arms, self._index, self._threads, scale)
@@ -297,7 +310,7 @@ class QiniCurve:
     def __repr__(self) -> str:
         curve = self._curve
         sizes = [counted(len(curve.spec.rewards)), counted(len(self.arms), "arm"), counted(len(curve.spends), "step")]
-        spend, gain = (self._scale * each[-1] if len(each) else 0 for each in (curve.spends, curve.gains))
+        spend, gain = self.end, self._gain(self.end, None)
         lines = [f"Qini curve of {', '.join(sizes)}. It ends at the spend {spend:.6g}, with the gain {gain:.6g}."]
         return "\n".join(lines + [departure.notice for departure in self.departures])
 

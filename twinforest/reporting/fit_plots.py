@@ -1,4 +1,4 @@
-"""Plots of fitted models. Each draws on `ax`, or on a new pyplot figure, and returns the axes."""
+"""Plots of fitted models."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,9 +9,11 @@ import pandas as pd
 from twinforest.core import settings
 from twinforest.core.forest.tree import Tree
 from twinforest.core.ranking import RankAverage
+from twinforest.core.typing import Array
 from twinforest.reporting.figures import BLUE, GREY, ORANGE, axes_or_new, literal
 
 _GRID_QUANTILES = np.linspace(0.02, 0.98, 49)
+_ARM_STYLES = ("control", GREY), ("treated", ORANGE)
 
 
 def effects(fit: Any, covariate: str | int, *, level: float = 0.95, ax: Any = None, **options: Any) -> Any:
@@ -96,7 +98,11 @@ def effect_histogram(fit: Any, X: Any = None, *, ax: Any = None) -> Any:
     >>> plots.effect_histogram(forest).get_xlabel()
     'estimated effect'
     """
-    estimates, ax = fit.predict(X), axes_or_new(ax)
+    return draw_histogram(fit.predict(X), ax)
+
+
+def draw_histogram(estimates: Array, ax: Any) -> Any:
+    ax = axes_or_new(ax)
     is_constant = np.ptp(estimates) <= 1e-12 * np.abs(estimates).max()
     ax.hist(estimates, bins=1 if is_constant else 40, color=BLUE if estimates.ndim == 1 else None)
     ax.set(xlabel="estimated effect", ylabel="rows")
@@ -109,7 +115,7 @@ def overlap(fit: Any, *, ax: Any = None) -> Any:
     Parameters
     ----------
     fit : fitted estimator
-        One with propensities in `w_hat_`, for a treatment with two values.
+        One with propensities, for a treatment with arms. An instrumental forest shows its instrument's.
     ax : matplotlib Axes, optional
         The axes to draw on. The default is a new pyplot figure.
 
@@ -127,13 +133,16 @@ def overlap(fit: Any, *, ax: Any = None) -> Any:
     'estimated propensity'
     """
     _ = fit._fitted
-    if getattr(fit, "w_hat_", None) is None or getattr(fit, "treated_", None) is None:
+    w, w_hat, weights = fit._assignment() if hasattr(fit, "_assignment") else np.empty((3, 0))
+    if hasattr(fit, "arms_"):
+        arms = [(w_hat[weights > 0, arm], literal(name), f"C{arm}") for arm, name in enumerate(fit.arms_)]
+    elif len(w) and np.isin(w, (0, 1)).all():
+        arms = [(w_hat[(w == arm) & (weights > 0)], *style) for arm, style in enumerate(_ARM_STYLES)]
+    else:
         raise ValueError("An overlap plot needs a fit with propensities for a treatment with two values.")
     ax = axes_or_new(ax)
-    for arm, label, colour in ((0, "control", GREY), (1, "treated", ORANGE)):
-        ax.hist(
-            fit.w_hat_.clip(0, 1)[fit._fitted.w == arm], np.linspace(0, 1, 51), alpha=0.6, color=colour, label=label
-        )
+    for chances, label, colour in arms:
+        ax.hist(chances.clip(0, 1), np.linspace(0, 1, 51), alpha=0.6, color=colour, label=label)
     ax.set(xlabel="estimated propensity", ylabel="rows", xlim=(0, 1))
     ax.legend(frameon=False)
     return ax
@@ -169,7 +178,7 @@ def common_support(fit: Any, rule: str | None = None, cut: float | None = None, 
     if not hasattr(fit, "common_support"):
         raise ValueError(f"Common support is judged from the posterior of a CausalBart, not a {type(fit).__name__}.")
     table, ax = fit.common_support(rule, cut), axes_or_new(ax)
-    for arm, label, colour in ((0, "control", GREY), (1, "treated", ORANGE)):
+    for arm, (label, colour) in enumerate(_ARM_STYLES):
         rows = table[(fit._fitted.w == arm) & fit._fitted.has_weight].sort_values("sd_observed")
         for part, marker, name in ((rows["supported"], ".", label), (~rows["supported"], "x", f"{label}, unsupported")):
             if part.any():

@@ -1,77 +1,83 @@
-"""A self-contained HTML page. Everything that goes into it is escaped."""
+"""Self-contained HTML pages, from the templates beside this file. Everything that goes into them is escaped."""
 
 import base64
-import html
 import io
 import os
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
 from twinforest.core.export import write_text
 
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; max-width: 76rem; margin: 2rem auto; padding: 0 1rem }
-h2 { margin-top: 2.2rem; border-bottom: 1px solid #d6dae1 }
-p { white-space: pre-line; max-width: 52rem }
-div { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 13px }
-th, td { padding: .25rem .5rem; text-align: left; border-bottom: 1px solid #e4e7ec; white-space: nowrap }
-ol { font: 13px/1.5 ui-monospace, monospace; white-space: pre; padding-left: 3.5rem } li::marker { color: #8a92a1 }
-li { min-height: 1.5em } .marked { background: #fcebea; font-weight: bold }
-figure { margin: 1.2rem 0 } img { max-width: 100% } figcaption { color: #596273; font-size: 14px; max-width: 52rem }
-.good, .bad, .open { padding: .6rem 1rem; border-left: 5px solid }
-.good { background: #e9f6ec; border-color: #23863c } .bad { background: #fcebea; border-color: #c4302b }
-.open { background: #fff6df; border-color: #b98200 }
-"""
 _DOTS_PER_INCH = 150
 
 
+class Image(NamedTuple):
+    source: str
+    width: int
+
+    @classmethod
+    def of(cls, figure: Any) -> Self:
+        return cls(data_address(picture(figure, "png"), "image/png"), round(figure.get_figwidth() * 100))
+
+
+def picture(figure: Any, kind: str) -> bytes:
+    """It holds no date, so that the same figure gives the same file."""
+    file = io.BytesIO()
+    figure.savefig(
+        file, format=kind, dpi=_DOTS_PER_INCH, metadata={"Software" if kind == "png" else "CreationDate": None}
+    )
+    return file.getvalue()
+
+
+def data_address(content: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def render(template: str, context: dict[str, Any], **filters: Callable[[Any], str]) -> str:
+    import jinja2  # Every estimator imports this module, and few write a page.
+
+    loader = jinja2.PackageLoader("twinforest.reporting")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+    )
+    environment.filters.update(filters)
+    return environment.get_template(template).render(context)
+
+
 class Page:
+    """Headings, text, tables and figures, in the order in which they are added."""
+
     def __init__(self, title: str) -> None:
-        self._title = html.escape(title)
-        self._parts = [f"<h1>{self._title}</h1>"]
+        self._title, self._warnings, self._parts = title, list[str](), list[dict[str, Any]]()
 
     def heading(self, text: str) -> Self:
-        return self._add(f"<h2>{html.escape(text)}</h2>")
+        return self._add(kind="heading", text=text)
 
     def text(self, text: str, tone: str = "") -> Self:
         """`tone` is "good", "bad" or "open"."""
-        return self._add(f'<p class="{tone}">{html.escape(text)}</p>')
+        return self._add(kind="text", text=text, tone=tone)
 
     def warnings(self, messages: Sequence[str]) -> Self:
         """They go directly below the title, whatever has been added since."""
-        self._parts[1:1] = [f'<p class="open">Warning: {html.escape(message)}</p>' for message in messages]
+        self._warnings += messages
         return self
 
     def table(self, table: pd.DataFrame) -> Self:
-        return self._add(f"<div>{table_html(table)}</div>")
+        return self._add(kind="table", escaped=table_html(table))
 
     def listing(self, lines: Sequence[str], marked: int | None = None) -> Self:
         """Numbered lines of code or output. `marked` counts from 1."""
-        items = (
-            f"<li{' class=marked' * (number == marked)}>{html.escape(line)}</li>"
-            for number, line in enumerate(lines, 1)
-        )
-        return self._add(f"<div><ol>{''.join(items)}</ol></div>")
+        return self._add(kind="listing", lines=lines, marked=marked)
 
     def figure(self, figure: Any, caption: str) -> Self:
-        image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
-        source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
-        picture = f'<img src="{source}" width="{figure.get_figwidth() * 100:.0f}" alt="{html.escape(caption)}">'
-        return self._add(f"<figure>{picture}<figcaption>{html.escape(caption)}</figcaption></figure>")
+        return self._add(kind="figure", image=Image.of(figure), caption=caption)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        head = (
-            '<!doctype html>\n<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-        )
-        write_text(
-            "\n".join([head, f"<title>{self._title}</title><style>{_STYLE}</style>", *self._parts, "</html>\n"]), path
-        )
+        write_text(render("page.html", {"title": self._title, "warnings": self._warnings, "parts": self._parts}), path)
 
-    def _add(self, part: str) -> Self:
+    def _add(self, **part: Any) -> Self:
         self._parts.append(part)
         return self
 

@@ -71,13 +71,13 @@ def overview(fit: Any) -> Summary:
     return Summary(repr(fit), lines)
 
 
-def summarise(fit: Any, **average_options: Any) -> Summary:
+def summarise(fit: Any) -> Summary:
     summary = overview(fit)
 
-    def add(title: str, method: str, to_table: Any, **options: Any) -> None:
+    def add(title: str, method: str, to_table: Any) -> None:
         try:
             if hasattr(fit, method):
-                summary.tables[title] = to_table(getattr(fit, method)(**options))
+                summary.tables[title] = to_table(getattr(fit, method)())
         except NotAvailable:
             pass
         except ValueError as error:
@@ -99,7 +99,7 @@ def summarise(fit: Any, **average_options: Any) -> Summary:
         summary.lines.extend(departure.notice for departure in average.departures if departure not in fit.departures_)
         return average.to_frame().rename(index={"overlap": "overlap-weighted"}).reset_index(names="")
 
-    add("Average effect", "average_treatment_effect", average_table, **average_options)
+    add("Average effect", "average_treatment_effect", average_table)
     add("Estimates for the training rows", "predict", spread)
     add(
         "Most important covariates",

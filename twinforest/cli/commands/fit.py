@@ -7,11 +7,12 @@ from typing import Any
 from twinforest.cli.analysis import Analysis, load_analysis
 from twinforest.cli.columns import with_row_labels
 from twinforest.cli.methods import average_options, build_estimator
-from twinforest.cli.outputs import prepare_folder
+from twinforest.cli.outputs import prepare_folder, refuse_overwriting
+from twinforest.cli.parser import REPORT_OPTIONS
 from twinforest.cli.terminal import print_table, print_text, to_json
 from twinforest.core.export import replacing_together, write_csv, write_text
 from twinforest.core.results import AverageEffect
-from twinforest.reporting.summary import QUANTILES, summarise
+from twinforest.reporting.summary import QUANTILES
 
 MODEL, EFFECTS, SUMMARY, REPORT = FILES = "model.twinforest", "effects.csv", "summary.json", "report.html"
 _MOST_IMPORTANT_SHOWN = 5
@@ -21,7 +22,14 @@ def run(arguments: Namespace) -> int:
     estimator = build_estimator(arguments)
     options = average_options(arguments, estimator)
     analysis = load_analysis(arguments, estimator)
+    if arguments.out:
+        from twinforest.cli import report  # matplotlib is slow to import.
+
+        question = report.ask(arguments, analysis, estimator)
+    elif given := [name for name in REPORT_OPTIONS if getattr(arguments, name) is not None]:
+        raise ValueError(f"--{given[0].replace('_', '-')} is for the report, so it needs --out.")
     prepare_folder(arguments.out, FILES, [arguments.file])
+    prepare_folder(arguments.export)
     with analysis.messages_in_own_terms():
         estimator.fit(analysis.X, **analysis.fit_arguments(estimator))
         effects = estimator.estimate()
@@ -42,15 +50,17 @@ def run(arguments: Namespace) -> int:
         "warnings": arguments.warnings,
     }
     if arguments.out:
-        from twinforest.cli.report import fit_page
-
-        # The page is drawn first, so that a warning which that raises reaches both files.
-        page = fit_page(estimator, summarise(estimator, **options), analysis, average).warnings(arguments.warnings)
+        # The report is made first, so that a warning which that raises reaches both files.
+        found = report.write_up(estimator, question, analysis, arguments)
+        if arguments.export:
+            exported = [arguments.export / f"{name}.csv" for name in found.tables]
+            refuse_overwriting(exported, [arguments.file], "--export")
+            found.export(arguments.export)
         with replacing_together(arguments.out) as folder:
             estimator.save(folder / MODEL)
             write_csv(with_row_labels(effects, analysis.ids), folder / EFFECTS)
             write_text(to_json(result) + "\n", folder / SUMMARY)
-            page.save(folder / REPORT)
+            write_text(found.html, folder / REPORT)
     if arguments.json:
         print(to_json(result))
     else:

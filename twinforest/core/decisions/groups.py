@@ -47,6 +47,7 @@ class GroupEffects(Estimates):
     >>> data = validation.design("smooth", n=400).generate(1)
     >>> forest = CausalForest(num_trees=100, seed=1).fit(data.X, data.y, data.w)
     >>> forest.group_effects(0, num_groups=2).differences["estimate"].round(1).tolist()
+    [1.2]
     """
 
     differences: pd.DataFrame

@@ -43,6 +43,7 @@ def conditional_means(
     --------
     $forest
     >>> forest.conditional_means()[:2].round(1).tolist()
+    [[-2.5, 1.0], [-1.7, 1.5]]
     """
     fit, effects = self._fitted, predictions(self, X)
     place, arms = _outcome(fit, outcome), fit.levels or [1]
@@ -76,6 +77,7 @@ def double_robust_scores(self: Any, *, outcome: str | int = 0) -> Array:
     --------
     $forest
     >>> forest.double_robust_scores().mean(axis=0).round(1).tolist()
+    [-1.3, 1.4]
     """
     fit, place = self._fitted, _outcome(self._fitted, outcome)
     task, w_hat = fit.forest.spec.task, fit.forest.nuisances["w_hat"]
@@ -110,6 +112,8 @@ def instrumental_scores(self: Any, *, compliance_score: Vector | None = None, se
     (400, 2)
     """
     fit = self._fitted
+    if not fit.match_r:
+        _outcome(fit, 0)
     if seed is not None and (not fit.match_r or compliance_score is not None):
         raise ValueError("seed has a use only under match_r=True, and without compliance_score. Leave it out.")
     if fit.match_r and compliance_score is None:
@@ -132,7 +136,7 @@ def _against_control(scores: Array, match_r: bool) -> Array:
 
 def _outcome(fit: Any, outcome: str | int) -> int:
     task = fit.forest.spec.task
-    if not isinstance(task, tasks.MultiArm) and fit.treated is None and not isinstance(task, tasks.Instrumental):
+    if not isinstance(task, tasks.MultiArm) and fit.treated is None:
         raise ValueError("There is a mean and a score for each arm, but this fit's treatment is a dose.")
     if not isinstance(task, tasks.MultiArm) or task.y.shape[1] == 1:
         return position_of(["y"], outcome, "outcome")

@@ -41,7 +41,8 @@ def shap_values(
     Examples
     --------
     $forest
-    >>> forest.shap_values(X).importance.round(1).to_dict()
+    >>> forest.shap_values(X).importance[:2].round(1).to_dict()
+    {'x0': 0.5, 'x1': 0.3}
     """
     fit, (points, index) = self._fitted, self._points(X)
     if not len(points):

@@ -74,6 +74,7 @@ def group_effects(
     --------
     $forest
     >>> forest.group_effects(0).estimate.round(1).tolist()
+    [1.6, 2.6, 3.0, 3.6]
     """
     sample, level = self._sample, settings.confidence_level(level)
     scored = self._scored(select_rows(sample, subset))

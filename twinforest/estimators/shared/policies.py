@@ -78,6 +78,7 @@ class LearnedPolicy(Estimates):
         --------
         $forest
         >>> forest.learn_policy(cost=3).predict(X[:2]).tolist()
+        ['treated', 'control']
         """
         schema = self.tree._sample.schema
         return self.tree.predict(schema.decode(_with_gaps_filled(schema.encode(X)[0], schema, self.filled)), type)
@@ -132,7 +133,8 @@ def learn_policy(
     Examples
     --------
     $forest
-    >>> print(forest.learn_policy(cost=3, depth=1))
+    >>> forest.learn_policy(cost=3, depth=1).estimate.round(2).to_dict()
+    {'policy - all control': 0.08, 'policy - all treated': 0.23}
     """
     fit, level = self._fitted, settings.confidence_level(level)
     sample, actions = fit.sample, list(getattr(self, "arms_", ["control", "treated"]))

@@ -64,7 +64,8 @@ def seed_spread(analysis: Callable[[int], Any], *, num_seeds: int = 10) -> SeedS
     $data
     >>> def analysis(seed):
     ...     return twinforest.CausalForest(num_trees=200, seed=seed).fit(X, y, w).average_treatment_effect()
-    >>> twinforest.seed_spread(analysis).table.round(2)
+    >>> twinforest.seed_spread(analysis).table.loc["estimate"].round(2).to_dict()
+    {'mean': 2.68, 'sd': 0.02, 'smallest': 2.64, 'largest': 2.7}
     """
     count = settings.whole_number("num_seeds", num_seeds, least=2, most=_MOST_RUNS)
     runs = {}

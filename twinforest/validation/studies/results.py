@@ -7,9 +7,9 @@ from typing import Any
 
 from twinforest.core import settings as checks
 from twinforest.core.export import write_csv, write_text
+from twinforest.reporting import tables
 from twinforest.validation.agreement.equivalence import Margins, equivalence
 from twinforest.validation.agreement.verdicts import ERROR_RATE, Agreement
-from twinforest.validation.studies import tables
 from twinforest.validation.studies.findings import Findings
 from twinforest.validation.studies.measures import (
     OwnMeasures,
