@@ -40,4 +40,6 @@ if __name__ == "__main__":
         rng = np.random.default_rng(n)
         reward, cost = rng.normal(0.5, 1, (n, 5)), 0.25 + rng.random((n, 5))
         scores = reward + rng.normal(size=(n, 5))
-        row(f"{n:,} × 5", replicates, seconds(functools.partial(maq, reward, cost, scores, R=replicates, num_threads=1)))
+        row(
+            f"{n:,} × 5", replicates, seconds(functools.partial(maq, reward, cost, scores, R=replicates, num_threads=1))
+        )

@@ -88,7 +88,7 @@ def test_each_plot_draws_the_fits_numbers(data):
     np.testing.assert_array_equal([line.get_ydata() for line in plots.traces(bart, ax=next(axes)).lines], bart.sigma_)
     figure.draw_without_rendering()
     with pytest.raises(ValueError, match="needs a fit with propensities"):
-        plots.overlap(bart)
+        plots.overlap(twinforest.CausalKNN().fit(data.X, data.y, data.w))
 
 
 @pytest.mark.parametrize("name", ["CausalForest", "CausalBart", "bridge.CausalForest"])

@@ -27,7 +27,9 @@ def test_the_tutorial_runs_as_it_stands(name, made, tmp_path, monkeypatch):
             assert main(arguments) == 0
     session = doctest.DocTestParser().get_doctest(text.replace("```", "\n"), {}, name, None, 0)
     report = []
-    failed, tried = doctest.DocTestRunner(verbose=False, optionflags=doctest.NORMALIZE_WHITESPACE).run(session, out=report.append)
+    failed, tried = doctest.DocTestRunner(verbose=False, optionflags=doctest.NORMALIZE_WHITESPACE).run(
+        session, out=report.append
+    )
     pyplot.close("all")
     assert tried > 10
     assert not failed, "".join(report)

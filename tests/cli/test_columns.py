@@ -1,5 +1,6 @@
 """From a user's file and options to the rows and columns that are fitted."""
 
+import html
 import json
 
 import numpy as np
@@ -96,7 +97,7 @@ def test_a_text_outcome_says_whose_probability_is_modelled(fit, table, method, t
     assert "on the probability that y = 'unemployed' (all, AIPW; treated: w = 1): -0." in fit(table, *method).out
     chosen = fit(table, *method, "--event", "Employed", "--json", "--out", tmp_path).json["average_effect"]
     assert (chosen["event"], chosen["estimate"] > 0.1) == ("employed", True)
-    assert "probability that y is &#x27;employed&#x27;" in (tmp_path / "report.html").read_text()
+    assert "probability that y is 'employed'" in html.unescape((tmp_path / "report.html").read_text())
 
 
 @pytest.mark.parametrize("name", ["number", "respondent_id"])

@@ -81,4 +81,4 @@ def test_every_warning_reaches_the_files(run, table, tmp_path, command, stem, pa
     saved = json.loads((tmp_path / f"{stem}.json").read_text())["warnings"]
     assert saved == [line.splitlines()[0] for line in printed]
     for kind in ("held totals", "No tree could split", "Poor overlap"):
-        assert html.escape(next(text for text in saved if kind in text)) in (tmp_path / f"{page}.html").read_text()
+        assert next(text for text in saved if kind in text) in html.unescape((tmp_path / f"{page}.html").read_text())

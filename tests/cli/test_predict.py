@@ -25,7 +25,7 @@ def test_every_method_writes_effects_a_model_and_a_report_and_scores_new_rows(ru
         "summary.json",
     }
     page = (tmp_path / "out" / "report.html").read_text()
-    assert (page.count("<img"), "<b>x1" in page) == (2, False)
+    assert ("<img" in page, "&lt;b&gt;x1" in page, "<b>x1" in page) == (True, True, False)
 
     table.iloc[:5, ::-1].rename(columns=str.upper).to_csv(tmp_path / "new.csv", index=False, sep=";", decimal=",")
     scored = pd.read_csv(io.StringIO(run("predict", tmp_path / "out", tmp_path / "new.csv").out), index_col="row")

@@ -117,6 +117,14 @@ def test_a_forest_that_cannot_split_finds_nothing():
     [
         (lambda: fitted("forest").group_effects("age"), "'age' is not a column"),
         (lambda: fitted("forest").group_effects(W), "No group .* has rows of both arms"),
+        (lambda: fitted("forest").group_effects(Y), "follows the outcome"),
+        (lambda: fitted("binary bart").group_effects(Y > 0), "follows the outcome"),
+        (lambda: fitted("forest").group_effects(fitted("forest").predict()), "own predictions"),
+        (
+            lambda: fitted("bcf").group_effects(pd.qcut(fitted("bcf").predict(X), 3, labels=list("bca"))),
+            "own predictions",
+        ),
+        (lambda: fitted("forest").group_effects(["x1", "city"]), "takes one covariate"),
         (lambda: fitted("forest").group_effects(np.ones(N)), "from 2 to 200 groups"),
         (lambda: fitted("clustered").group_effects(CLUSTERS.astype(str)), "in two clusters"),
         (lambda: fitted("multi-arm").group_effects("x1"), "contrast must be one of 'high - none', 'low - none'"),

@@ -108,7 +108,7 @@ def test_the_commands_on_the_page_repeat_the_analysis_from_the_file(tmp_path, mo
     )
     assert main(["fit", "it's a file.csv", *roles.split(), "--treated", 'the "new" one', *options.split()]) == 0
     page, summary = (tmp_path / "out/report.html").read_text(), json.loads((tmp_path / "out/summary.json").read_text())
-    assert "588, after 12 with missing values were dropped" in text_of(page)
+    assert "588 (12 rows with missing values dropped)" in text_of(page)
     assert "a lower outcome to be better" in text_of(page)
     assert (tmp_path / "paper/policy-value.tex").exists()
     again, in_r, comparison = code_in(page).values()

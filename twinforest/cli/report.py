@@ -11,6 +11,7 @@ from twinforest.cli.analysis import Analysis
 from twinforest.cli.columns import find_columns
 from twinforest.cli.methods import average_options
 from twinforest.cli.parser import REPORT_OPTIONS, build_parser
+from twinforest.core.messages import counted
 from twinforest.core.vectors import holds_numbers
 from twinforest.estimators.shared.report_steps import Question, ReportSteps, check_question
 from twinforest.reporting import commands
@@ -36,7 +37,7 @@ def ask(arguments: Namespace, analysis: Analysis, estimator: Any) -> Question:
 def write_up(fit: Any, question: Question, analysis: Analysis, arguments: Namespace) -> Report:
     outcome, clusters = analysis.outcome, analysis.columns.get("clusters")
     roles = {_ROLES[role]: getattr(each, "name", each) for role, each in analysis.columns.items() if role in _ROLES}
-    dropped = f", after {analysis.num_dropped:,} with missing values were dropped" * bool(analysis.num_dropped)
+    dropped = f" ({counted(analysis.num_dropped)} with missing values dropped)" * bool(analysis.num_dropped)
     known = {
         "title": f"The effect of {question.treatment} on {outcome}",
         "source": analysis.source,

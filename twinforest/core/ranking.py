@@ -142,14 +142,15 @@ def refuse_own_predictions(request: RankingRequest, X: Array, predictions: list[
     `predictions` are the fit's own for the rows of X, out of bag and in sample.
     """
     for name, rule in zip(request.names, request.priorities.T, strict=True):
-        if any(_is_made_from(rule, own, X) for own in predictions):
+        if any(is_made_from(rule, own, X) for own in predictions):
             raise ValueError(
                 f"The priorities {name!r} rank the rows as this fit's own predictions do, so they would look good "
                 "even if the effect were constant. Make them with a forest that was fitted on other rows."
             )
 
 
-def _is_made_from(rule: Array, own: Array, X: Array) -> bool:
+def is_made_from(rule: Array, own: Array, X: Array) -> bool:
+    """Whether the rule follows the order of `own` too closely to have come from the covariates X in another way."""
     if np.ptp(own) and np.array_equal(rule, own):
         return True
     gaps = _gaps_if_monotone(rule, own)

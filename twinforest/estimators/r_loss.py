@@ -55,7 +55,7 @@ class RLoss:
     >>> from sklearn.model_selection import GridSearchCV
     >>> loss = twinforest.RLoss(X, y, w, seed=1)
     >>> forest = twinforest.CausalForest(num_trees=100, seed=1)
-    >>> search = GridSearchCV(forest, {"min_node_size": [5, 60]}, scoring=loss, cv=loss.folds)
+    >>> search = GridSearchCV(forest, {"min_node_size": [5, 30]}, scoring=loss, cv=loss.folds)
     >>> search.fit(X, y, w=w).best_params_
     {'min_node_size': 5}
     """

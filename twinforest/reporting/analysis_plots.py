@@ -83,6 +83,7 @@ def group_effects(result: GroupEffects, *, ax: Any = None) -> Any:
     ax.hlines(places, table["lower"], table["upper"], color=BLUE)
     ax.plot(table["estimate"], places, "o", color=BLUE)
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    ax.locator_params(axis="x", nbins=5)
     ax.set(xlabel="average effect", ylabel=_shortened(table.index.name))
     return ax
 

@@ -19,6 +19,8 @@ class Scored:
     """rows × contrasts. A column's weighted mean is the fit's average effect."""
     precisions: Array
     """rows × contrasts: the inverse of each score's variance, up to a factor, as far as the propensities tell."""
+    outcomes: Array
+    """rows × outcomes, with NaN where one is missing."""
     arms: Array | None
     """Each row's arm, numbered from 0, or None for a dose."""
     contrasts: list[str]

@@ -13,11 +13,12 @@ from twinforest.core.decisions.groups import MOST_GROUPS, GroupEffects, estimate
 from twinforest.core.decisions.heterogeneity import HeterogeneityTest, judge_predictions
 from twinforest.core.decisions.scored import Scored, position_of
 from twinforest.core.messages import quoted
+from twinforest.core.ranking import is_made_from
 from twinforest.core.subsets import on_rows, select_rows
 from twinforest.core.tables import as_series
-from twinforest.core.typing import Vector
+from twinforest.core.typing import Array, Vector
 from twinforest.estimators.shared.docstrings import documented
-from twinforest.estimators.shared.refitting import cross_predict, earlier_folds, two_folds_before
+from twinforest.estimators.shared.refitting import cross_predict, earlier_folds, kept_with_the_fit, two_folds_before
 
 
 @documented
@@ -88,6 +89,8 @@ def group_effects(
     else:
         grouping = group_by(by, sample, scored, num_groups)
         _check_groups(grouping)
+        if not isinstance(by, str | int | np.integer):
+            _refuse_hindsight(self, scored, grouping.codes)
     found = estimate_groups(scored, place, grouping, sample, level)
     if found.estimate.isna().all():
         raise ValueError(
@@ -98,6 +101,8 @@ def group_effects(
 
 
 def group_by(by: str | int | Vector, sample: Sample, scored: Scored, num_groups: int | None = None) -> Grouping:
+    if isinstance(by, list | tuple) and len(by) < len(scored.rows) and set(map(str, by)) <= set(sample.schema.names):
+        raise ValueError("by takes one covariate. For combinations of several, pass a label for each row.")
     if not isinstance(by, str | int | np.integer):
         values = as_series(on_rows(sample, by, "by", scored.rows), "by")
         name = values.name if isinstance(values.name, str) else "group"
@@ -117,3 +122,28 @@ def _check_groups(grouping: Grouping) -> None:
         raise ValueError(
             f"by must make from 2 to {MOST_GROUPS} groups, but {labels.name!r} makes {len(labels):,}: {quoted(labels)}."
         )
+
+
+def _refuse_hindsight(model: Any, scored: Scored, codes: Array) -> None:
+    """Groups that were made from these rows' outcomes differ in their scores, even if the effect is constant."""
+    X = model._sample.X[scored.rows]
+    suspects = {
+        "the outcome, which the treatment changes. Group by something that was known before it": scored.outcomes,
+        "this fit's own predictions. Leave out by, to have them ranked by fits that did not see them": (
+            _own_predictions(model)[scored.rows]
+        ),
+    }
+    for what, columns in suspects.items():
+        for values in columns.T:
+            known = ~np.isnan(values)
+            ranks = pd.Series(values[known]).groupby(codes[known]).transform("mean").to_numpy()
+            if is_made_from(ranks, values[known], X[known]):
+                raise ValueError(f"The groups would differ even if the effect were constant, since by follows {what}.")
+
+
+@kept_with_the_fit
+def _own_predictions(model: Any) -> Array:
+    """Those of the training rows, and those of the same rows if they are passed as new ones."""
+    inputs = model._inputs()
+    is_possible = getattr(model, "use_ranef", True)  # Otherwise new rows need their clusters.
+    return np.column_stack([model.predict(), *([model._effects_at(inputs)] if is_possible else [])])

@@ -226,6 +226,7 @@ def scored(self: Any, rows: Array) -> Scored:
         units=units,
         scores=effect_scores(found, plan.y, fit.w, units, rows)[:, None],
         precisions=(found.w_hat * (1 - found.w_hat))[rows, None],
+        outcomes=plan.y[rows, None],
         arms=np.where(np.isnan(plan.y), np.nan, fit.w)[rows],
         contrasts=["effect"],
         departures=tuple(dict.fromkeys((*fit.departures, *found.departures))),

@@ -227,6 +227,7 @@ def scored(self: Forest, rows: Array) -> Scored:
         units=fit.forest.spec.weighted(rows),
         scores=_require_finite(fit.forest.scores(request), "scores").reshape(len(rows), -1),
         precisions=precisions if has_arms else np.ones((len(rows), 1)),
+        outcomes=task.y[rows].reshape(len(rows), -1),
         arms=assigned[rows] if has_arms else None,
         contrasts=["effect"] if fit.labels is None else list(fit.labels),
         departures=fit.departures,

@@ -14,6 +14,7 @@ def _check_policy(fit: PolicyFit, context: Context) -> None:
     require(is_tree, "the nodes do not form a tree")
     require(len(fit.actions) == fit.rewards.shape[1], "the names do not fit the actions")
     require_within(nodes.column, 0, context.sizes["columns"] - 1, "the split variables")
+    require((nodes.action[splits] == -1).all(), "a split has an action")
     require_within(np.delete(nodes.action, splits), 0, len(fit.actions) - 1, "the actions")
 
 
