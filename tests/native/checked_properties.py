@@ -35,6 +35,10 @@ ACCESSES = {
     "load_every": (15, lambda array, at, _: memory.store(array, 0, memory.load_every(array, at, 2))),
     "gather": (22, lambda array, at, lanes: memory.store(array, 0, memory.gather(array, at, 3, lanes, 0))),
     "load_records": (32, lambda array, at, _: memory.store(array, 0, memory.load_records(array, at)[0])),
+    "gather_records": (
+        32,
+        lambda array, at, lanes: memory.store(array, 0, memory.gather_records(array[at:], memory.load(lanes, 0))[0]),
+    ),
     "store_records": (32, lambda array, at, _: memory.store_records(array, at, memory.load_records(array, 0))),
     "add_record": (4, lambda array, at, _: memory.add_record(array, at, memory.load(array, 0))),
     "sort_columns": (64, lambda array, at, _: sort_columns(array[at:], 1)),

@@ -35,8 +35,8 @@ def responses(kind, rng, signal, noise, continuous):
     return {
         "RegressionForest": ([y], {}),
         "CausalForest": ([y, w], {"y_hat": 0.0, "w_hat": rng.uniform(0.2, 0.4, n)}),
-        "MultiRegressionForest": ([np.column_stack([y, rng.normal(size=n)][: 1 + continuous])], {}),
-        "ProbabilityForest": ([(y.argsort().argsort() * (3 + continuous)) // n], {}),
+        "MultiRegressionForest": ([np.column_stack([y, *rng.normal(size=(rng.integers(1, 7) * continuous, n))])], {}),
+        "ProbabilityForest": ([(y.argsort().argsort() * (rng.integers(4, 11) if continuous else 3)) // n], {}),
     }.get(kind, ([y, w], {}))
 
 
@@ -54,13 +54,15 @@ GRF_KINDS = ["RegressionForest", "CausalForest", "MultiRegressionForest", "Proba
 @pytest.mark.parametrize("kind", [*GRF_KINDS, "DoubleSampleForest", "PropensityForest"])
 @given(data=st.data())
 def test_neither_the_method_nor_the_precision_changes_a_tree(kind, data):
-    sample, estimator = data.draw(samples(weights=False)), getattr(twinforest, kind)
+    sample, estimator = data.draw(samples(weights=kind in GRF_KINDS)), getattr(twinforest, kind)
     if kind in GRF_KINDS:
         options = data.draw(forest_options(sample, estimator)) | {"compute_oob_predictions": False}
     else:
         options, sample.X = {"num_trees": 100, "seed": 1}, np.clip(sample.X, -9, 9)
     noise, continuous = data.draw(st.sampled_from(list(NOISES))), data.draw(st.booleans())
-    problem = estimator(**options), sample.X, *responses(kind, sample.rng, sample.signal, noise, continuous)
+    columns, arguments = responses(kind, sample.rng, sample.signal, noise, continuous)
+    arguments |= {name: values for name, values in sample.fit.items() if name == "sample_weight"}
+    problem = estimator(**options), sample.X, columns, arguments
     expected = grown_with(BLIND, *problem).splits
     for way in WAYS:
         assert np.array_equal(grown_with(way, *problem).splits, expected), way
@@ -74,6 +76,7 @@ def test_large_nodes_are_split_as_grf_splits_them(kind, seed, noise, continuous,
     X = rng.normal(size=(n, 10))
     X[:, 2], X[:, 3], X[:, 4], X[:, 5] = X[:, 0] + X[:, 2] / 50, -X[:, 1], X[:, 4].round(), np.maximum(X[:, 5], 0)
     columns, nuisances = responses(kind, rng, np.tanh(X[:, 0]) * rng.choice([0, 1]), noise, continuous)
+    nuisances |= {"sample_weight": rng.lognormal(size=n)} if seed % 2 else {}
     X[:, [1, 4, 6]] = np.where(rng.random((n, 3)) < 0.1, np.nan, X[:, [1, 4, 6]])
     options = {"num_trees": 4, "alpha": alpha, "seed": seed, "compute_oob_predictions": False, "match_r": True}
     fits = fit_both(kind, options, X, *columns, **nuisances)

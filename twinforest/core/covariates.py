@@ -1,7 +1,9 @@
 """Turning a table of covariates into a float64 matrix, the same way at fit and predict time."""
 
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -132,13 +134,9 @@ class Schema:
 
     def find(self, column: str | int) -> tuple[Column, slice]:
         """A column by name or position, and where it lies in the encoded matrix."""
-        start = 0
-        for position, candidate in enumerate(self.columns):
-            stop = start + len(candidate.encoded_names)
-            if column in (candidate.name, position):
-                return candidate, slice(start, stop)
-            start = stop
-        raise ValueError(f"{column!r} is not a column. The fit has {quoted(self.names, most=30)}.")
+        if not isinstance(column, Hashable) or column not in self._places:
+            raise ValueError(f"{column!r} is not a column. The fit has {quoted(self.names, most=30)}.")
+        return self._places[column]
 
     def refuse_incomplete(self, matrix: Array, method: str) -> None:
         unusable = ~np.isfinite(matrix)
@@ -148,6 +146,12 @@ class Schema:
                 f"X has missing (NaN) or infinite values in {counted(unusable.any(axis=1).sum())}, in {quoted(names)}. "
                 f"{method} cannot use them. Fill them in or remove those rows, or use a forest or BART, which can."
             )
+
+    @cached_property
+    def _places(self) -> dict[str | int, tuple[Column, slice]]:
+        starts = np.cumsum([0, *(len(column.encoded_names) for column in self.columns)]).tolist()
+        blocks = list(zip(self.columns, map(slice, starts, starts[1:]), strict=True))
+        return dict([*zip(self.names, blocks, strict=True), *enumerate(blocks)])
 
     def _orient(self, table: Table) -> pd.DataFrame:
         """One dimension is one row, unless the model has only one column."""
@@ -162,20 +166,21 @@ class Schema:
         positions = {name: position for position, name in enumerate(names)}
         if absent := [name for name in wanted if name not in positions]:
             raise ValueError(f"X is missing {counted(len(absent), 'column')} of the fit: {quoted(absent)}.")
-        _refuse_duplicates([name for name in names if name in set(wanted)])
+        _refuse_duplicates([name for name in names if name in self._places])
         return frame.iloc[:, [positions[name] for name in wanted]]
 
     def _encode_frame(self, frame: pd.DataFrame) -> Array:
         width = len(self.encoded_names)
         require_memory(8 * len(frame) * width, f"A table of {counted(len(frame))} and {width:,} columns")
-        if all(column.levels is None for column in self.columns) and _all_plain_numbers(frame):
+        # pandas takes long over each column that is asked for alone, so the plain numbers go together.
+        is_plain = _are_plain_numbers(frame) & [column.levels is None for column in self.columns]
+        if is_plain.all():
             return np.array(frame.to_numpy(dtype=np.float64), order="C")
         matrix = np.empty((len(frame), width))
-        start = 0
-        for position, column in enumerate(self.columns):
-            block = column.encode(frame.iloc[:, position].infer_objects())
-            matrix[:, start : start + block.shape[1]] = block
-            start += block.shape[1]
+        matrix[:, is_plain[self.sources]] = frame.iloc[:, is_plain].to_numpy(dtype=np.float64)
+        for position in np.flatnonzero(~is_plain).tolist():
+            column, block = self.find(position)
+            matrix[:, block] = column.encode(frame.iloc[:, position].infer_objects())
         return matrix
 
 
@@ -189,10 +194,10 @@ def check_covariates(table: Table) -> tuple[Array, Schema]:
     if isinstance(table, pd.Series) and table.name is not None:
         names = [str(table.name)]
     _refuse_duplicates(names)
-    if _all_plain_numbers(frame):
-        columns = [Column(name) for name in names]
-    else:
-        columns = [_describe(name, frame.iloc[:, place].infer_objects()) for place, name in enumerate(names)]
+    columns = [
+        Column(name) if is_plain else _describe(name, frame.iloc[:, place].infer_objects())
+        for place, (name, is_plain) in enumerate(zip(names, _are_plain_numbers(frame), strict=True))
+    ]
     schema = Schema(tuple(columns), named)
     if not schema.encoded_names:
         raise ValueError("Every column of X is text with a single value, so there is nothing to split on.")
@@ -212,8 +217,8 @@ def sorted_labels(series: pd.Series) -> list[Any]:
     return sorted(series.unique().tolist()) if holds_numbers(series) else observed_levels(series)
 
 
-def _all_plain_numbers(frame: pd.DataFrame) -> bool:
-    return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in frame.dtypes)
+def _are_plain_numbers(frame: pd.DataFrame) -> Array:
+    return np.array([isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in frame.dtypes])
 
 
 def _refuse_duplicates(names: list[str]) -> None:

@@ -23,6 +23,7 @@ from twinforest.estimators.shared import forest
 from twinforest.estimators.shared.docstrings import documented
 from twinforest.estimators.shared.estimator import estimator
 from twinforest.estimators.shared.growing import grow, predictions
+from twinforest.native.forest.engine import NativeForests
 
 _CURVE_TYPES = ("Kaplan-Meier", "Nelson-Aalen")
 
@@ -38,6 +39,8 @@ class SurvivalForest(forest.Forest):
         `failure.times`.
     prediction_type : {"Kaplan-Meier", "Nelson-Aalen"}
         The estimator of the curves. grf's `prediction.type`.
+    compute_oob_predictions : bool
+        Only the bridge acts on it. Here the training rows' curves are computed when they are first asked for.
 
     Attributes
     ----------
@@ -110,7 +113,7 @@ class SurvivalForest(forest.Forest):
         (times, events), given = check_survival(y, d, sample), self.failure_times
         grid = np.unique(times[events == 1]) if given is None else check_grid(given, "failure_times")
         curve_type = settings.one_of("prediction_type", self.prediction_type, _CURVE_TYPES)
-        if self.compute_oob_predictions:
+        if self.compute_oob_predictions and not isinstance(self._engine(), NativeForests):
             _require_room_for_curves(sample.num_rows, len(grid))
         departures = [Departure.EARLY_EVENTS] * int(not self._follows_r() and times[events == 1].min() < grid[0])
         task = tasks.Survival(times, events, grid, curve_type, settings.flag("fast_logrank", self.fast_logrank))

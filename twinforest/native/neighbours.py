@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import spatial
 
 from twinforest.core.departures import Departure
@@ -26,6 +27,23 @@ def index_neighbours(spec: NeighboursSpec) -> "Neighbours":
     return Neighbours(treated, control, factors)
 
 
+class _Index:
+    def __init__(self, X: Array) -> None:
+        is_narrow = X.shape[1] <= _MOST_COLUMNS_FOR_A_TREE
+        self.X, self.tree = X, spatial.KDTree(X, balanced_tree=False, compact_nodes=False) if is_narrow else None
+
+    def nearest(self, points: Array, count: int) -> tuple[Array, Array]:
+        """The squared distances, rising, and the rows. Both are points × count, unless there are fewer rows."""
+        count = min(count, len(self.X))
+        if self.tree is not None:
+            distances, rows = (each.reshape(len(points), count) for each in self.tree.query(points, count))
+            return distances**2, rows
+        squares = spatial.distance.cdist(points, self.X, "sqeuclidean")
+        rows = np.argpartition(squares, count - 1, axis=1)[:, :count]
+        rows = np.take_along_axis(rows, np.take_along_axis(squares, rows, axis=1).argsort(axis=1), axis=1)
+        return np.take_along_axis(squares, rows, axis=1), rows
+
+
 @dataclass
 class Arm:
     X: Array
@@ -33,13 +51,12 @@ class Arm:
     k: int
 
     @functools.cached_property
-    def _tree(self) -> spatial.KDTree | None:
-        is_useful = self.X.shape[1] <= _MOST_COLUMNS_FOR_A_TREE and self.k < len(self.y)
-        return spatial.KDTree(self.X, balanced_tree=False, compact_nodes=False) if is_useful else None
+    def _index(self) -> _Index:
+        return _Index(self.X)
 
     def moments(self, points: Array, num_threads: int) -> Array:
         """The neighbours' mean and its variance, as 2 × points."""
-        size = _DISTANCES_PER_BLOCK // (len(self.y) if self._tree is None else self.k)
+        size = _DISTANCES_PER_BLOCK // (len(self.y) if self._index.tree is None else self.k)
         blocks = split_evenly(len(points), size, num_threads)
         parts = run_tasks(
             lambda block: self._moments(points[block.start : block.stop]), blocks, num_threads, "Searching"
@@ -48,28 +65,57 @@ class Arm:
 
     def _moments(self, points: Array) -> Array:
         # One neighbour too many shows whether the k-th is tied.
-        if self._tree is not None:
-            distances, rows = self._tree.query(points, self.k + 1)
-            tied = distances[:, -1] ** 2 <= distances[:, -2] ** 2 * _TIED
-        else:
-            squares = spatial.distance.cdist(points, self.X, "sqeuclidean")
-            rows = np.argpartition(squares, min(self.k, len(self.y) - 1), axis=1)[:, : self.k + 1]
-            nearest = np.take_along_axis(squares, rows, axis=1)
-            tied = nearest[:, -1] <= nearest[:, : self.k].max(axis=1) * _TIED
+        distances, rows = self._index.nearest(points, self.k + 1)
+        tied = distances[:, -1] <= distances[:, self.k - 1] * _TIED
         outcomes = self.y[rows[:, : self.k]]
         moments = np.array([outcomes.mean(axis=1), outcomes.var(axis=1, ddof=1) / self.k])
-        for point in np.flatnonzero(tied):
-            moments[:, point] = self._moments_with_ties(points[point])
+        if tied.any():
+            moments[:, tied] = self._distinct.moments(points[tied], self.k)
         return moments
 
-    def _moments_with_ties(self, point: Array) -> tuple[float, float]:
-        squares = spatial.distance.cdist(point[None], self.X, "sqeuclidean")[0]
-        limit = np.partition(squares, self.k - 1)[self.k - 1]
-        near = squares <= limit * _TIED
-        outcomes, inside = self.y[near], squares[near] * _TIED < limit
-        weights = np.where(inside, 1, (self.k - inside.sum()) / (~inside).sum()) / self.k
-        mean, concentration = np.sum(weights * outcomes), np.sum(weights**2)
-        return mean, np.sum(weights * (outcomes - mean) ** 2) * concentration / (1 - concentration)
+    @functools.cached_property
+    def _distinct(self) -> "_DistinctRows":
+        rows, places = _distinct_rows(self.X)
+        counts = np.bincount(places)
+        means = np.bincount(places, self.y) / counts
+        return _DistinctRows(_Index(rows), counts, means, np.bincount(places, (self.y - means[places]) ** 2))
+
+
+@dataclass
+class _DistinctRows:
+    """An arm's rows, with those that have equal covariates taken together. That keeps ties few."""
+
+    index: _Index
+    counts: Array
+    means: Array
+    squares: Array
+    """The outcomes' squared deviations from those means."""
+
+    def moments(self, points: Array, k: int) -> Array:
+        """Rows that tie for the k-th place share the remaining weight. The search widens until it is past them all."""
+        moments, waiting, count = np.empty((2, len(points))), np.arange(len(points)), k + 1
+        while len(waiting):
+            distances, rows = self.index.nearest(points[waiting], count := 2 * count)
+            limits = np.take_along_axis(distances, (self.counts[rows].cumsum(axis=1) < k).sum(axis=1)[:, None], axis=1)
+            is_near, is_inside = distances <= limits * _TIED, distances * _TIED < limits
+            inside, tied = (
+                (self.counts[rows] * mask).sum(axis=1, keepdims=True) for mask in (is_inside, is_near & ~is_inside)
+            )
+            weights = np.where(is_inside, 1, is_near * (k - inside) / tied) / k
+            shares = weights * self.counts[rows]
+            means, concentrations = (shares * self.means[rows]).sum(axis=1), (shares * weights).sum(axis=1)
+            spreads = (weights * self.squares[rows] + shares * (self.means[rows] - means[:, None]) ** 2).sum(axis=1)
+            moments[:, waiting] = means, spreads * concentrations / (1 - concentrations)
+            waiting = waiting[is_near[:, -1] & (count < len(self.counts))]
+        return moments
+
+
+def _distinct_rows(X: Array) -> tuple[Array, Array]:
+    """Those, and each row's place among them."""
+    if len(np.unique(X[:, 0])) == len(X):
+        return X, np.arange(len(X))
+    places = pd.DataFrame(X).groupby(list(range(X.shape[1])), sort=False).ngroup().to_numpy()
+    return X[np.unique(places, return_index=True)[1]], places
 
 
 @dataclass
@@ -84,6 +130,6 @@ class Neighbours:
         return () if self.factors is None else (Departure.UNEQUAL_SCALES,)
 
     def predict_with_variance(self, X: Array, num_threads: int) -> tuple[Array, Array]:
-        X = X if self.factors is None else X * self.factors
-        treated, control = (arm.moments(X, num_threads) for arm in (self.treated, self.control))
+        X, places = _distinct_rows(X if self.factors is None else X * self.factors)
+        treated, control = (arm.moments(X, num_threads)[:, places] for arm in (self.treated, self.control))
         return treated[0] - control[0], treated[1] + control[1]

@@ -12,7 +12,7 @@ from twinforest.core.departures import Departure
 from twinforest.core.fits import ForestFit
 from twinforest.core.forest.engine import ForestEngine, ForestQuery, ForestSpec, PredictionOptions
 from twinforest.core.forest.options import ForestOptions, check_options, check_sample_size, require_estimates
-from twinforest.core.forest.tasks import Boosted, ForestTask, LinearModel, MultiArm
+from twinforest.core.forest.tasks import Boosted, ForestTask, LinearModel, MultiArm, Survival
 from twinforest.core.forest.tuning import Tuning, check_tuning
 from twinforest.core.machine import Resources
 from twinforest.core.messages import NoSplitWarning, NotAvailable, counted, warn
@@ -38,7 +38,8 @@ def grow(
     spec, resources = _specify(estimator, sample, task), Resources(estimator._threads, client)
     engine: ForestEngine = estimator._engine()
     forest, options = engine.fit(spec, resources), spec.options
-    if spec.compute_oob_predictions:
+    # Every row's curve at every time grows with the square of the data, and few ask for that.
+    if spec.compute_oob_predictions and not isinstance(task, Survival):
         forest.predict(ForestQuery(None, resources.num_threads))
     if not forest.split_frequencies(1).any():
         tuned = {} if forest.tuning is None else forest.tuning.params

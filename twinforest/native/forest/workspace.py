@@ -79,7 +79,7 @@ def new_grower_workspace(growth: Growth, most_rows: int) -> GrowerWorkspace:
         candidates=np.empty((most_rows // 2 + 2) * (num_columns + LANES), np.uint32),
         all_columns=np.arange(num_slots, dtype=np.uint32) % num_columns,
         node=node,
-        screening=new_screening(most_rows, growth.spans),
+        screening=new_screening(most_rows, growth.spans, width),
         buckets=new_buckets(most_rows, width, int(growth.spans.max())),
     )
 

@@ -14,7 +14,7 @@ from twinforest.native.jit.checking import check_access
 from twinforest.native.jit.lanes import LANES, LanesType, as_lanes, lanes_of, positions
 
 FIELDS = 4
-"""In a record of `load_records`, `store_records` and `add_record`."""
+"""The numbers in a record."""
 
 
 def element(
@@ -129,6 +129,35 @@ def load_records(_: Any, array: Any, offset: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, fields)
 
     return _if_flat(types.UniTuple(LanesType(array.dtype), FIELDS)(array, offset), generate)
+
+
+@intrinsic
+def gather_records(_: Any, array: Any, numbers: Any) -> Any:
+    """The records with these eight numbers, as lanes for each field."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data, records = context.make_array(array)(context, builder, arguments[0]).data, []
+        for lane in range(LANES):
+            number = builder.zext(builder.extract_element(arguments[1], ir.IntType(32)(lane)), cgutils.intp_t)
+            pointer = builder.gep(data, [builder.mul(number, cgutils.intp_t(FIELDS))])
+            check_access(context, builder, array, arguments[0], pointer, FIELDS)
+            records.append(builder.load(as_vector(builder, pointer, FIELDS), align=1))
+        # Both halves of the lanes are transposed at once, by the shuffles that processors do within a half.
+        rows = [
+            builder.shuffle_vector(records[row], records[row + FIELDS], positions(range(LANES)))
+            for row in range(FIELDS)
+        ]
+
+        def within_halves(two: list[Any], order: tuple[int, ...]) -> Any:
+            return builder.shuffle_vector(*two, positions([*order, *(place + FIELDS for place in order)]))
+
+        pairs = [
+            [within_halves(two, order) for two in (rows[:2], rows[2:])] for order in ((0, 8, 1, 9), (2, 10, 3, 11))
+        ]
+        fields = [within_halves(two, order) for two in pairs for order in ((0, 1, 8, 9), (2, 3, 10, 11))]
+        return context.make_tuple(builder, signature.return_type, fields)
+
+    return _if_flat(types.UniTuple(LanesType(array.dtype), FIELDS)(array, numbers), generate)
 
 
 @intrinsic

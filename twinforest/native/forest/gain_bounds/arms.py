@@ -64,7 +64,7 @@ def bound_by_arms(screening: Screening, node: Node, slots: Array, control_outcom
     # Rounding moves each arm's mean in a child by at most half a step, and so the child's effect by one. Single
     # precision adds half a step. The exact search takes four sums over the whole node, each off by n²·u·magnitude.
     effect_error = 1.5 + 4 * ROUNDOFF * size * size * magnitude / step
-    scale = Scale(0.0, step, math.sqrt(size) * effect_error, 0.0)
+    scale = Scale(0.0, step, math.sqrt(size) * effect_error, 0.0, 0.0)
     totals = int(treated), np.int64(sum_lanes(treated_totals)), np.int64(sum_lanes(outcome_totals))
     bound = ArmsGainBound(size, node.limits.fewest_rows, scale, node.limits.fewest_marked, totals, effect / step)
     return screen_cuts(bound, screening, node, slots, bits)

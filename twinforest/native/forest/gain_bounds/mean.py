@@ -115,11 +115,19 @@ def constraint_on_squares(screening: Screening, node: Node, column: int, least: 
 @inlined
 def _pack_labels(screening: Screening, node: Node, bits: int, low_bits: int) -> Scale:
     """Put the rounded labels into the payloads, above the `low_bits` that are already there."""
-    scale = centre_and_round(node, LABEL, 1, bits - low_bits, screening.labels)
+    scale = centre_and_round(node, LABEL, bits - low_bits, screening.labels[0])
     for place in range(0, node.size if scale.step else 0, LANES):
         high = converted(load(screening.labels, place), np.int32) << low_bits
         store(screening.payloads, place, high | load(screening.payloads, place) if low_bits else high)
     return scale
+
+
+@inlined
+def meets(constraint: ChildConstraint, left: Sums) -> Any:
+    """The second sum must be that of the counts."""
+    rest = left.rows - left.second
+    is_met = (left.second >= constraint.left[0]) & (left.second <= constraint.left[1])
+    return is_met & (rest >= constraint.rest[0]) & (rest <= constraint.rest[1])
 
 
 @inlined
@@ -160,10 +168,8 @@ def _score_cuts(bound: MeanGainBound, left: Sums) -> Any:
 
 @implements(score_cuts, ConstrainedGainBound)
 def _score_constrained_cuts(bound: ConstrainedGainBound, left: Sums) -> Any:
-    constraint, rest = bound.constraint, left.rows - left.second
-    is_met = (left.second >= constraint.left[0]) & (left.second <= constraint.left[1])
-    is_met &= (rest >= constraint.rest[0]) & (rest <= constraint.rest[1])
-    return where(is_met, score_cuts(MeanGainBound(bound.size, bound.fewest_rows, bound.scale), left), NO_SPLIT)
+    scores = score_cuts(MeanGainBound(bound.size, bound.fewest_rows, bound.scale), left)
+    return where(meets(bound.constraint, left), scores, NO_SPLIT)
 
 
 @implements(bound_between, MeanGainBound)

@@ -107,21 +107,13 @@ def round_to_steps(node: Node, labels: Array, step: float) -> float:
 
 
 @inlined
-def centre_and_round(node: Node, first: int, count: int, bits: int, labels: Array) -> Scale:
-    """Write `count` columns of the statistics to the rows of `labels`, centred, in one common step, and of `bits` bits.
+def centre_and_round(node: Node, column: int, bits: int, labels: Array) -> Scale:
+    """Write a column of the statistics to `labels`, centred, in whole steps, and of `bits` bits.
 
     If they are all equal, or cannot be rounded, the step is 0, and `base + slack` bounds the gain of every cut.
     """
-    total = largest = base = slack = 0.0
-    for label in range(count):
-        one = centre_column(node, first + label, labels[label])
-        total, largest, base, slack = total + one.total, max(largest, one.largest), base + one.base, slack + one.slack
-    if slack:
-        slack += 8 * ROUNDOFF * base  # Adding up the labels' gains rounds too, even those that are exact.
-    step = finest_step(Dispersion(total, largest, base, slack), bits)
+    found = centre_column(node, column, labels)
+    step = finest_step(found, bits)
     if not step:
-        return Scale(base, 0.0, 0.0, math.inf if total else slack)
-    squared_rounding = 0.0
-    for label in range(count):
-        squared_rounding += round_to_steps(node, labels[label], step) ** 2
-    return Scale(base, step * math.sqrt(node.size), math.sqrt(squared_rounding), slack)
+        return Scale(found.base, 0.0, 0.0, math.inf if found.total else found.slack, 0.0)
+    return Scale(found.base, step * math.sqrt(node.size), round_to_steps(node, labels, step), found.slack, 0.0)

@@ -15,6 +15,7 @@ from twinforest.native.forest.screening.gain_bound import (
     BestCuts,
     Sums,
     added,
+    at_step,
     bound_between,
     has_enough_rows,
     no_cuts,
@@ -24,7 +25,7 @@ from twinforest.native.forest.screening.gain_bound import (
     with_cuts,
 )
 from twinforest.native.forest.screening.workspace import CHUNK, Screening, num_bins
-from twinforest.native.jit.compiler import inlined
+from twinforest.native.jit.compiler import inlined, strategy
 from twinforest.native.jit.lanes import (
     LANES,
     converted,
@@ -37,7 +38,7 @@ from twinforest.native.jit.lanes import (
 )
 from twinforest.native.jit.memory import FIELDS, add_record, get, load, load_records, store, store_records
 
-_BIN = LANES * FIELDS
+BIN = LANES * FIELDS
 _SAMPLED_ROWS = 128
 
 
@@ -51,6 +52,14 @@ class _Binning(NamedTuple):
     bins_per_rank: Any
     last: Any
     coarse: Any
+    end: int
+    """How many bins the covariate with the most has."""
+    num_columns: int
+
+
+@strategy
+def prepare_bins(bound: Any, screening: Screening, ranks: Array, binning: _Binning) -> None:
+    """Let a bound use the cells before the cuts are scored. It must leave them cleared."""
 
 
 @inlined
@@ -62,9 +71,10 @@ def unpack_terms(bound: Any, screening: Screening) -> None:
 @inlined
 def screen_by_binning(bound: Any, screening: Screening, ranks: Array, spans: Array) -> BestCuts:
     """`ranks` is rows × lanes, for eight covariates, and `spans` starts with the highest ranks of those eight."""
-    binning = _choose_bins(ranks, bound.size, converted(load(spans, 0), np.int32))
-    _fill_cells(screening, ranks[: bound.size], binning, min(len(spans), LANES))
-    end, has_missing = largest_lane(binning.last) + 1, load_records(screening.cells, 0)[0] > 0
+    binning = _choose_bins(ranks, bound.size, converted(load(spans, 0), np.int32), min(len(spans), LANES))
+    prepare_bins(bound, screening, ranks[: bound.size], binning)
+    fill_cells(screening, screening.terms, ranks[: bound.size], binning)
+    end, has_missing = binning.end, load_records(screening.cells, 0)[0] > 0
     best_cuts = no_cuts()
     # The second sweep leaves the missing rows on the right.
     for first in range(1 + (lane_bits(has_missing) != 0)):
@@ -73,15 +83,14 @@ def screen_by_binning(bound: Any, screening: Screening, ranks: Array, spans: Arr
             others = larger(best_cuts.others, where(has_missing, larger(found.best, found.others), NO_SPLIT))
             found = BestCuts(best_cuts.best, best_cuts.rank, others)
         best_cuts = found
-    for offset in range(0, _BIN * end, LANES):
-        store(screening.cells, offset, 0)
+    clear_cells(screening.cells, end)
     # A coarse bin's number is no rank, so there the best cut must not pass as unrivalled.
     others = where(binning.coarse, larger(best_cuts.best, best_cuts.others), best_cuts.others)
     return BestCuts(best_cuts.best, best_cuts.rank, others)
 
 
 @inlined
-def _choose_bins(group: Array, size: int, spans: Any) -> _Binning:
+def _choose_bins(group: Array, size: int, spans: Any, num_columns: int) -> _Binning:
     """Splits further up may have narrowed a coarse column, so its bins cover only the range of a sample."""
     coarse = spans > num_bins(size)
     lowest, highest = where(coarse, spans, 1), spread(np.int32(0))
@@ -90,7 +99,7 @@ def _choose_bins(group: Array, size: int, spans: Any) -> _Binning:
         lowest, highest = where(ranks == MISSING, lowest, smaller(lowest, ranks)), larger(highest, ranks)
     last = smaller(spans, num_bins(size))
     bins_per_rank = converted(last, np.float32) / converted(larger(highest - lowest, 1), np.float32)
-    return _Binning(lowest, where(coarse, bins_per_rank, 1), last, coarse)
+    return _Binning(lowest, where(coarse, bins_per_rank, 1), last, coarse, largest_lane(last) + 1, num_columns)
 
 
 @inlined
@@ -101,14 +110,20 @@ def _bins_of(ranks: Any, binning: _Binning) -> Any:
 
 
 @inlined
-def _fill_cells(screening: Screening, ranks: Array, binning: _Binning, num_columns: int) -> None:
+def fill_cells(screening: Screening, terms: Array, ranks: Array, binning: _Binning) -> None:
     for start in range(0, len(ranks), CHUNK):
         bins = ranks[start : start + CHUNK]
         if lane_bits(binning.coarse):
             for place in range(len(bins)):
                 store(screening.keys, LANES * place, _bins_of(load(bins, LANES * place), binning))
             bins = screening.keys[: len(bins)]
-        _tally(screening.cells, bins, screening.terms[start:], num_columns)
+        _tally(screening.cells, bins, terms[start:], binning.num_columns)
+
+
+@inlined
+def clear_cells(cells: Array, end: int) -> None:
+    for offset in range(0, BIN * end, LANES):
+        store(cells, offset, 0)
 
 
 @inlined
@@ -117,18 +132,18 @@ def _tally(cells: Array, bins: Array, terms: Array, num_columns: int) -> None:
         record = load(terms, FIELDS * place)
         for lane in range(LANES):  # A fixed count lets the compiler unroll it.
             if lane < num_columns:
-                add_record(cells, _BIN * get(bins, LANES * place + lane) + FIELDS * lane, record)
+                add_record(cells, BIN * get(bins, LANES * place + lane) + FIELDS * lane, record)
 
 
 @inlined
 def _sweep(bound: Any, cells: Array, first: int, end: int, coarse: Any) -> BestCuts:
     left, best_cuts = no_sums(), no_cuts()
     for number in range(first, end):
-        before, cell = left, Sums(*load_records(cells, _BIN * number))
-        left = added(left, cell)
+        before, cell = left, Sums(*load_records(cells, BIN * number))
+        left, here = added(left, cell), at_step(bound, number, first)
         is_cut = (cell.rows > 0) & has_enough_rows(bound, left)
-        best_cuts = with_cuts(best_cuts, where(is_cut, score_cuts(bound, left), NO_SPLIT), spread(np.uint32(number)))
+        best_cuts = with_cuts(best_cuts, where(is_cut, score_cuts(here, left), NO_SPLIT), spread(np.uint32(number)))
         if number != MISSING and lane_bits(coarse):
-            inside = where(coarse & (cell.rows > 1), bound_between(bound, before, left), NO_SPLIT)
+            inside = where(coarse & (cell.rows > 1), bound_between(here, before, left), NO_SPLIT)
             best_cuts = BestCuts(best_cuts.best, best_cuts.rank, larger(best_cuts.others, inside))
     return best_cuts

@@ -78,7 +78,7 @@ def screen_cuts(bound: Any, screening: Screening, node: Node, slots: Array, bits
 @inlined
 def _gains(scale: Scale, scores: Any, sign: float) -> Any:
     """The most that cuts with these scores can gain, or with a sign of -1 the least."""
-    roots = converted(square_root(larger(scores, 0)), np.float64) * (1 + sign * _SINGLE_PRECISION)
+    roots = converted(square_root(larger(scores, 0)), np.float64) * (1 + sign * (_SINGLE_PRECISION + scale.precision))
     roots = larger(roots + sign * scale.rounding, 0) * scale.step
     return where(scores >= 0, roots * roots + scale.base + sign * scale.slack, NO_SPLIT)
 

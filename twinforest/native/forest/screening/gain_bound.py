@@ -26,6 +26,8 @@ class Scale(NamedTuple):
     """How far rounding the labels to whole steps can move the root of a score."""
     slack: float
     """How far floating point can move the exact search's gain."""
+    precision: float
+    """By what share rounded weights can move the root of a score."""
 
 
 class Sums(NamedTuple):
@@ -72,6 +74,12 @@ def bound_between(bound: Any, before: Sums, after: Sums) -> Any:
     return spread(np.float32(math.inf))
 
 
+@strategy
+def at_step(bound: Any, step: int, missing_right: int) -> Any:
+    """The bound for the cut after this row in order, or after this bin. Most are the same for all cuts."""
+    return bound
+
+
 @inlined
 def no_sums() -> Sums:
     zeros = spread(np.int32(0))
@@ -81,6 +89,16 @@ def no_sums() -> Sums:
 @inlined
 def added(sums: Sums, terms: Sums) -> Sums:
     return Sums(sums.rows + terms.rows, sums.first + terms.first, sums.second + terms.second, sums.third + terms.third)
+
+
+@inlined
+def only_where(mask: Any, terms: Sums) -> Sums:
+    return Sums(
+        where(mask, terms.rows, 0),
+        where(mask, terms.first, 0),
+        where(mask, terms.second, 0),
+        where(mask, terms.third, 0),
+    )
 
 
 @inlined

@@ -11,18 +11,25 @@ from twinforest.native.forest.screening.gain_bound import (
     BestCuts,
     Sums,
     added,
+    at_step,
     has_enough_rows,
     no_cuts,
     no_sums,
+    only_where,
     score_cuts,
     unpack,
     with_cuts,
 )
 from twinforest.native.forest.screening.workspace import WHOLE_WORD, Screening
-from twinforest.native.jit.compiler import inlined
+from twinforest.native.jit.compiler import inlined, strategy
 from twinforest.native.jit.lanes import LANES, converted, lane_bits, larger, spread, where
 from twinforest.native.jit.memory import get, load, store
 from twinforest.native.jit.sorting import BLOCK, sort_columns
+
+
+@strategy
+def prepare_sorted(bound: Any, keys: Array, bits: int) -> None:
+    """Let a bound go through the sorted rows before their cuts are scored."""
 
 
 @inlined
@@ -35,6 +42,7 @@ def screen_by_sorting(bound: Any, screening: Screening, ranks: Array) -> BestCut
     for padding in range(BLOCK):  # The last block is filled with keys that sort last.
         store(keys, LANES * (bound.size + padding), 2**WHOLE_WORD - 1)
     sort_columns(keys, (bound.size + BLOCK - 1) // BLOCK)
+    prepare_sorted(bound, keys, bits)
 
     left, best_cuts = no_sums(), no_cuts()
     for place in range(bound.fewest_rows - 1):
@@ -43,7 +51,8 @@ def screen_by_sorting(bound: Any, screening: Screening, ranks: Array) -> BestCut
     for place in range(bound.fewest_rows - 1, bound.size - bound.fewest_rows):
         left = added(left, _terms(bound, load(keys, LANES * place), bits))
         following = load(keys, LANES * (place + 1)) >> bits
-        best_cuts = with_cuts(best_cuts, where(current != following, score_cuts(bound, left), NO_SPLIT), current)
+        scores = score_cuts(at_step(bound, place, 0), left)
+        best_cuts = with_cuts(best_cuts, where(current != following, scores, NO_SPLIT), current)
         current = following
     if lane_bits(load(keys, 0) >> bits == MISSING):
         return BestCuts(
@@ -67,9 +76,8 @@ def _best_with_missing_right(bound: Any, keys: Array, bits: int) -> Any:
     left, best = no_sums(), spread(np.float32(NO_SPLIT))
     for place in range(bound.size - 1):
         ranks, terms = load(keys, LANES * place) >> bits, _terms(bound, load(keys, LANES * place), bits)
-        kept = converted(ranks == MISSING, np.int32) - 1  # All bits are set where the value is observed.
-        left = added(left, Sums(terms.rows & kept, terms.first & kept, terms.second & kept, terms.third & kept))
+        left = added(left, only_where(ranks != MISSING, terms))
         is_cut = (ranks != load(keys, LANES * (place + 1)) >> bits) & (left.rows <= place)
         is_cut &= has_enough_rows(bound, left)
-        best = larger(best, where(is_cut, score_cuts(bound, left), NO_SPLIT))
+        best = larger(best, where(is_cut, score_cuts(at_step(bound, place, 1), left), NO_SPLIT))
     return best

@@ -38,6 +38,10 @@ class Screening(NamedTuple):
     """rows × lanes: the sorting keys, or else the bins, of eight covariates."""
     terms: Array
     """The payloads, unpacked into records."""
+    records: Array
+    """records × rows × fields, for a bound whose terms do not fit a payload."""
+    squares: Array
+    """steps × 2 × lanes, in which that bound sums its further labels. The first step is before any row, and stays 0."""
     cells: Array
     """bins × lanes × Sums. It is all zeros between calls."""
     gains: Array
@@ -48,7 +52,9 @@ class Screening(NamedTuple):
     """The result: for each candidate, at least its best gain, or NO_SPLIT."""
 
 
-def new_screening(most_rows: int, spans: Array) -> Screening:
+def new_screening(most_rows: int, spans: Array, width: int) -> Screening:
+    """`width` is that of the statistics."""
+    most_bins = num_bins.py_func(most_rows) + 2  # type: ignore[attr-defined]
     widest, rows, slots = max(1, int(spans.max())), most_rows + LANES, len(spans) + LANES
     return Screening(
         widest_span=widest,
@@ -58,7 +64,9 @@ def new_screening(most_rows: int, spans: Array) -> Screening:
         payloads=aligned_zeros((rows,), np.int32),
         keys=aligned_zeros((max(rows, CHUNK), LANES), np.uint32),
         terms=aligned_zeros((rows, FIELDS), np.int32),
-        cells=aligned_zeros((num_bins.py_func(most_rows) + 2, LANES, FIELDS), np.int32),  # type: ignore[attr-defined]
+        records=aligned_zeros((width // FIELDS, rows, FIELDS), np.int32),
+        squares=aligned_zeros((max(rows, most_bins) + 1, 2, LANES), np.float32),
+        cells=aligned_zeros((most_bins, LANES, FIELDS), np.int32),
         gains=np.empty((3, slots)),
         ranks=np.empty(slots, np.uint32),
         bounds=np.empty(slots),

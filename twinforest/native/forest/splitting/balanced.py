@@ -5,7 +5,7 @@ marked if its treatment is below the node's mean.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from twinforest.core.typing import Array
 from twinforest.native.forest.gain_bounds.mean import (
@@ -15,6 +15,12 @@ from twinforest.native.forest.gain_bounds.mean import (
     constraint_on_squares,
 )
 from twinforest.native.forest.gain_bounds.rounding import ROUNDOFF
+from twinforest.native.forest.gain_bounds.weighted import (
+    MOST_WEIGHT_RATIO,
+    Labels,
+    Weighted,
+    bound_by_weighted_means,
+)
 from twinforest.native.forest.node import Node, slot_ranks
 from twinforest.native.forest.screening.bounds import BestCandidate, bound_gains, same_bounds, surely_admits
 from twinforest.native.forest.screening.gain_bound import NO_SPLIT
@@ -22,6 +28,7 @@ from twinforest.native.forest.screening.workspace import Screening, payload_bits
 from twinforest.native.forest.splitting.regression import separation
 from twinforest.native.forest.statistics import (
     FIRST_FREE,
+    LABEL,
     MARKED,
     WEIGHT,
     NodeLimits,
@@ -29,7 +36,7 @@ from twinforest.native.forest.statistics import (
     limit_children,
     split_gain,
 )
-from twinforest.native.jit.compiler import implements, inlined
+from twinforest.native.jit.compiler import implements, inlined, strategy
 from twinforest.native.jit.lanes import LANES, count_bits, lane_bits, lane_numbers, spread, sum_lanes, where
 from twinforest.native.jit.memory import get, load_every, put
 
@@ -49,7 +56,8 @@ _FEWEST_SIZE_BITS, _MOST_SIZE_BITS = 3, 8
 class BalancedRule(NamedTuple):
     alpha: float
     penalty: float
-    weighted: bool
+    weighting: Any
+    """Weighted or Unweighted."""
     min_node_size: int
 
 
@@ -71,9 +79,14 @@ def _least_size(rule: BalancedRule, totals: Array) -> float:
 
 
 @inlined
-def _size_rounding(rows: int, totals: Array) -> float:
-    """How far rounding can move a child's size."""
-    return rows * math.sqrt(rows) * _SIZE_ROUNDING * totals[WEIGHTED_SQUARE]
+def _size_rounding(rule: BalancedRule, rows: int, totals: Array) -> float:
+    """How far rounding can move a child's size. With weights, that holds in the nodes which can be screened."""
+    return (
+        rows
+        * (MOST_WEIGHT_RATIO if rule.weighting.applies else math.sqrt(rows))
+        * _SIZE_ROUNDING
+        * totals[WEIGHTED_SQUARE]
+    )
 
 
 @implements(fewest_rows_to_split, BalancedRule)
@@ -95,10 +108,10 @@ def _limit_children(rule: BalancedRule, statistics: Array, totals: Array) -> Nod
 
     least_size = _least_size(rule, totals)
     fewest_rows = max(1, 2 * rule.min_node_size)
-    if not rule.weighted:
+    if not rule.weighting.applies:
         # No row adds more than farthest² to a child's size, so the limit on sizes implies one on rows.
         # Stating it lets screening leave out the lopsided cuts, whose gains are often the largest.
-        implied = (least_size - _size_rounding(len(statistics), totals)) / (farthest * farthest)
+        implied = (least_size - _size_rounding(rule, len(statistics), totals)) / (farthest * farthest)
         fewest_rows = int(implied) if fewest_rows < implied < len(statistics) else fewest_rows
     totals[_LEAST_SIZE] = least_size
     return NodeLimits(fewest_rows, rule.min_node_size, rule.min_node_size)
@@ -109,9 +122,24 @@ def _bound_gains(rule: BalancedRule, screening: Screening, node: Node, slots: Ar
     marked = node.totals[MARKED]
     if min(marked, node.size - marked) < 2 * rule.min_node_size:
         return same_bounds(screening, slots, NO_SPLIT)
-    if rule.weighted or not node.totals[_LEAST_SIZE] >= 0:
+    if not node.totals[_LEAST_SIZE] >= 0:
         return same_bounds(screening, slots, math.inf)
+    return _bound_balanced(rule.weighting, rule, screening, node, slots)
+
+
+@strategy
+def _bound_balanced(
+    weighting: Any, rule: BalancedRule, screening: Screening, node: Node, slots: Array
+) -> BestCandidate:
     return bound_by_constrained_means(screening, node, slots, _tighter_constraint(rule, screening, node))
+
+
+@implements(_bound_balanced, Weighted)
+def _bound_weighted(
+    weighting: Any, rule: BalancedRule, screening: Screening, node: Node, slots: Array
+) -> BestCandidate:
+    constraint = constraint_on_marks(screening, node)
+    return bound_by_weighted_means(screening, node, slots, Labels(LABEL, 1, WEIGHT), constraint)
 
 
 @inlined
@@ -120,7 +148,7 @@ def _tighter_constraint(rule: BalancedRule, screening: Screening, node: Node) ->
 
     In small nodes the marks rule out more cuts, and in large ones the size.
     """
-    least_size = node.totals[_LEAST_SIZE] - _size_rounding(node.size, node.totals)
+    least_size = node.totals[_LEAST_SIZE] - _size_rounding(rule, node.size, node.totals)
     rarer = min(node.totals[MARKED], node.size - node.totals[MARKED])
     bits = min(payload_bits(screening, node.size, True) - _FEWEST_LABEL_BITS, _MOST_SIZE_BITS)
     size_fits = bits >= _FEWEST_SIZE_BITS and node.size << bits < 2**31 and 1e-100 < least_size < 1e100
@@ -132,30 +160,40 @@ def _tighter_constraint(rule: BalancedRule, screening: Screening, node: Node) ->
 @implements(surely_admits, BalancedRule)
 def _surely_admits(rule: BalancedRule, node: Node, slot: int, best_candidate: BestCandidate) -> bool:
     totals = node.totals
-    rows, marked, total, squares = _sum_left_child(node, slot, best_candidate.rank)
+    rows, marked, weight, total, squares = _sum_left_child(rule, node, slot, best_candidate.rank)
     right_rows, right_marked = node.size - rows, totals[MARKED] - marked
-    right_size = _size(totals[WEIGHTED_SQUARE] - squares, totals[WEIGHTED_TREATMENT] - total, right_rows)
+    right_size = _size(totals[WEIGHTED_SQUARE] - squares, totals[WEIGHTED_TREATMENT] - total, totals[WEIGHT] - weight)
     # These sums are not in grf's order, so the sizes need a margin.
-    least_size = totals[_LEAST_SIZE] + 2 * _size_rounding(node.size, totals)
+    least_size = totals[_LEAST_SIZE] + 2 * _size_rounding(rule, node.size, totals)
     return (
         not rule.penalty
         and min(marked, rows - marked, right_marked, right_rows - right_marked) >= rule.min_node_size
-        and min(_size(squares, total, rows), right_size) > least_size
+        and min(_size(squares, total, weight), right_size) > least_size
     )
 
 
 @inlined
-def _sum_left_child(node: Node, slot: int, rank: int) -> tuple[int, int, float, float]:
-    """The left child's numbers of rows and of marked rows, and its sums of treatments and of their squares."""
+def _sum_left_child(rule: BalancedRule, node: Node, slot: int, rank: int) -> tuple[int, int, float, float, float]:
+    """The left child's numbers of rows and of marked rows, and its sums of weights, treatments and squares."""
     width, mean = node.statistics.shape[1], node.totals[WEIGHTED_TREATMENT] / node.totals[WEIGHT]
-    rows, marked, sums, squares = 0, 0, spread(0.0), spread(0.0)
+    rows, marked, weights, sums, squares = 0, 0, spread(0.0), spread(0.0), spread(0.0)
     for place in range(0, node.size, LANES):
         is_left = (slot_ranks(node.ranks, slot, place) <= rank) & (lane_numbers() < node.size - place)
         treatments = where(is_left, load_every(node.statistics, place * width + TREATMENT, width), 0)
         rows += count_bits(lane_bits(is_left))
         marked += count_bits(lane_bits(is_left & (treatments < mean)))
-        sums, squares = sums + treatments, squares + treatments * treatments
-    return rows, marked, sum_lanes(sums), sum_lanes(squares)
+        weighted = treatments
+        if rule.weighting.applies:
+            own = where(is_left, load_every(node.statistics, place * width + WEIGHT, width), 0)
+            weights, weighted = weights + own, where(is_left, own * treatments, 0)
+        sums, squares = sums + weighted, squares + weighted * treatments
+    return (
+        rows,
+        marked,
+        sum_lanes(weights) if rule.weighting.applies else float(rows),
+        sum_lanes(sums),
+        sum_lanes(squares),
+    )
 
 
 @implements(split_gain, BalancedRule)

@@ -1,12 +1,19 @@
 """The regression rule: separate the labels' means, leaving each child a share of the rows."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from twinforest.core.typing import Array
 from twinforest.native.forest.gain_bounds.mean import bound_by_means
+from twinforest.native.forest.gain_bounds.weighted import (
+    NO_CONSTRAINT,
+    Labels,
+    Unweighted,
+    Weighted,
+    bound_by_weighted_means,
+)
 from twinforest.native.forest.node import Node
-from twinforest.native.forest.screening.bounds import BestCandidate, bound_gains, same_bounds, surely_admits
+from twinforest.native.forest.screening.bounds import BestCandidate, bound_gains, surely_admits
 from twinforest.native.forest.screening.workspace import Screening
 from twinforest.native.forest.statistics import (
     LABEL,
@@ -26,7 +33,8 @@ _SHORT = 1 - 1e-14
 class RegressionRule(NamedTuple):
     alpha: float
     penalty: float
-    weighted: bool
+    weighting: Any
+    """Weighted or Unweighted."""
 
 
 @inlined
@@ -51,7 +59,17 @@ def _limit_children(rule: RegressionRule, statistics: Array, totals: Array) -> N
 
 @implements(bound_gains, RegressionRule)
 def _bound_gains(rule: RegressionRule, screening: Screening, node: Node, slots: Array) -> BestCandidate:
-    return same_bounds(screening, slots, math.inf) if rule.weighted else bound_by_means(screening, node, slots)
+    return bound_gains(rule.weighting, screening, node, slots)
+
+
+@implements(bound_gains, Unweighted)
+def _bound_unweighted(weighting: Unweighted, screening: Screening, node: Node, slots: Array) -> BestCandidate:
+    return bound_by_means(screening, node, slots)
+
+
+@implements(bound_gains, Weighted)
+def _bound_weighted(weighting: Weighted, screening: Screening, node: Node, slots: Array) -> BestCandidate:
+    return bound_by_weighted_means(screening, node, slots, Labels(LABEL, 1, WEIGHT), NO_CONSTRAINT)
 
 
 @implements(surely_admits, RegressionRule)

@@ -1,16 +1,15 @@
 """The rule for several labels at once: outcomes, classes, or the pulls on several coefficients."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from twinforest.core.typing import Array
-from twinforest.native.forest.gain_bounds.vector import bound_by_classes, bound_by_pairs
+from twinforest.native.forest.gain_bounds.weighted import NO_CONSTRAINT, Labels, bound_by_weighted_means
 from twinforest.native.forest.matrices import IN_FOURS, IN_TURN, ordered_sum
 from twinforest.native.forest.node import Node
-from twinforest.native.forest.screening.bounds import BestCandidate, bound_gains, same_bounds, surely_admits
-from twinforest.native.forest.screening.gain_bound import NO_SPLIT
+from twinforest.native.forest.screening.bounds import BestCandidate, bound_gains, surely_admits
 from twinforest.native.forest.screening.workspace import Screening
 from twinforest.native.forest.statistics import (
     FIRST_FREE,
@@ -33,19 +32,7 @@ REGRESSOR_COLUMNS = 4
 _SHORT = 1 - 1e-12
 
 
-class Classes(NamedTuple):
-    """Each row has a 1 for its class, times its weight."""
-
-    number: int
-
-
-class Numbers(NamedTuple):
-    number: int
-
-
 class VectorRule(NamedTuple):
-    labels: Any
-    """Classes or Numbers, whose type chooses the gain bound."""
     alpha: float
     penalty: float
     divisor: int
@@ -62,13 +49,11 @@ class VectorRule(NamedTuple):
 def vector_rule(
     alpha: float, penalty: float, num_labels: int, num_balanced: int = 0, min_node_size: int = 0
 ) -> VectorRule:
-    return VectorRule(
-        Numbers(num_labels), alpha, penalty, WEIGHT, IN_FOURS, num_balanced, min_node_size, np.empty(num_labels)
-    )
+    return VectorRule(alpha, penalty, WEIGHT, IN_FOURS, num_balanced, min_node_size, np.empty(num_labels))
 
 
 def class_rule(alpha: float, penalty: float, num_classes: int, divisor: int = ROWS) -> VectorRule:
-    return VectorRule(Classes(num_classes), alpha, penalty, divisor, IN_TURN, 0, 0, np.empty(num_classes))
+    return VectorRule(alpha, penalty, divisor, IN_TURN, 0, 0, np.empty(num_classes))
 
 
 def vector_statistics(labels: Array, weights: Array | None) -> Array:
@@ -102,19 +87,8 @@ def _limit_children(rule: VectorRule, statistics: Array, totals: Array) -> NodeL
 
 @implements(bound_gains, VectorRule)
 def _bound_gains(rule: VectorRule, screening: Screening, node: Node, slots: Array) -> BestCandidate:
-    if node.size < 2 * node.limits.fewest_rows:
-        return same_bounds(screening, slots, NO_SPLIT)
-    return bound_gains(rule.labels, screening, node, slots)
-
-
-@implements(bound_gains, Classes)
-def _bound_class_gains(labels: Classes, screening: Screening, node: Node, slots: Array) -> BestCandidate:
-    return bound_by_classes(screening, node, slots, FIRST_LABEL, labels.number)
-
-
-@implements(bound_gains, Numbers)
-def _bound_number_gains(labels: Numbers, screening: Screening, node: Node, slots: Array) -> BestCandidate:
-    return bound_by_pairs(screening, node, slots, FIRST_LABEL, labels.number)
+    labels = Labels(FIRST_LABEL, len(rule.terms), rule.divisor)
+    return bound_by_weighted_means(screening, node, slots, labels, NO_CONSTRAINT)
 
 
 @implements(surely_admits, VectorRule)

@@ -5,6 +5,7 @@ from twinforest.core.forest.engine import ForestSpec
 from twinforest.core.forest.options import ForestOptions
 from twinforest.core.forest.tuning import Tuning
 from twinforest.core.typing import Array
+from twinforest.native.forest.gain_bounds.weighted import Unweighted, Weighted, weighting_of
 from twinforest.native.forest.grown import GrownForest
 from twinforest.native.forest.prediction.effect import CausalPrediction
 from twinforest.native.forest.relabeling.effect import CausalRelabeling, effect_statistics
@@ -35,17 +36,17 @@ def grow_causal_forest(
     departures, scaling = departures_of(y_scaling, w_scaling, weight_scaling), y_scaling.per(w_scaling)
 
     def trainer(options: ForestOptions) -> Trainer:
-        rule = effect_rule(options, stabilize, sample.weights is not None, size_scale, y_scaling.scale)
+        rule = effect_rule(options, stabilize, weighting_of(sample.weights), size_scale, y_scaling.scale)
         return Trainer(CausalRelabeling(), rule, statistics, prediction, weights, 2, departures, scaling, y_scaling)
 
     return grow_tuned(training, trainer, options, tuning)
 
 
 def effect_rule(
-    options: ForestOptions, stabilize: bool, weighted: bool, size_scale: float, y_scale: float
+    options: ForestOptions, stabilize: bool, weighting: Weighted | Unweighted, size_scale: float, y_scale: float
 ) -> BalancedRule | RegressionRule:
     """The gain is on the scale of size × y², a size being weight × w². The balanced rule's penalty is per size."""
     penalty = options.imbalance_penalty and options.imbalance_penalty / size_scale / y_scale / y_scale
     if stabilize:
-        return BalancedRule(options.alpha, penalty and penalty / size_scale, weighted, options.min_node_size)
-    return RegressionRule(options.alpha, penalty, weighted)
+        return BalancedRule(options.alpha, penalty and penalty / size_scale, weighting, options.min_node_size)
+    return RegressionRule(options.alpha, penalty, weighting)

@@ -6,6 +6,7 @@ from twinforest.core.departures import Departure
 from twinforest.core.forest import tasks
 from twinforest.core.forest.engine import ForestSpec
 from twinforest.core.typing import Array
+from twinforest.native.forest.gain_bounds.weighted import weighting_of
 from twinforest.native.forest.prediction.effect import CausalSurvivalPrediction
 from twinforest.native.forest.prediction.variance import LEAST_SPREAD
 from twinforest.native.forest.relabeling.ratio import CausalSurvivalRelabeling, ratio_statistics
@@ -40,16 +41,16 @@ def train_causal_survival(spec: ForestSpec[tasks.CausalSurvival], training: Trai
 
 
 def _trainer(spec: ForestSpec[tasks.CausalSurvival], numerators: Array, w: Array, events: Array) -> Trainer:
-    options, match_r, weighted = spec.options, spec.match_r, spec.sample.weights is not None
+    options, match_r, weighting = spec.options, spec.match_r, weighting_of(spec.sample.weights)
     weights, weight_scaling = working_weights(spec.sample, match_r)
     w_scale = 1.0 if match_r else scaling_for(w, spec.sample.weights).scale
     prediction = CausalSurvivalPrediction(numerators / w_scale, (w / w_scale) ** 2)
     rule: EventsRule | RegressionRule
     if spec.task.stabilize_splits:
-        rule = EventsRule(BalancedRule(options.alpha, options.imbalance_penalty, weighted, options.min_node_size))
+        rule = EventsRule(BalancedRule(options.alpha, options.imbalance_penalty, weighting, options.min_node_size))
     else:
         # A label is on the scale of effect / weight, so the gain is on that of effect² / weight.
-        rule = RegressionRule(options.alpha, options.imbalance_penalty * weight_scaling.scale * w_scale**2, weighted)
+        rule = RegressionRule(options.alpha, options.imbalance_penalty * weight_scaling.scale * w_scale**2, weighting)
     departures = departures_of(weight_scaling, Scaling(scale=w_scale))
     if not match_r and is_extreme(standard_deviation(weights * numerators)):
         departures = (Departure.UNITS,)

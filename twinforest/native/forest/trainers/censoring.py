@@ -58,16 +58,15 @@ class _SurvivalCurves:
         self._members = self._forest.members(training.num_threads)
         self._reader, self.grid = CurveReader(task, training.sample.weights, training.match_r), task.failure_times
 
-    def of(self, block: slice, last_rank: int | None = None) -> Array:
-        """With the last covariate set to `last_rank` if that is given."""
+    def of(self, block: slice, last_rank: int | None = None, times: Array | None = None) -> Array:
+        """At `times`, or else before the grid and on it. The last covariate is set to `last_rank` if that is given."""
+        steps = np.arange(len(self.grid) + 1) if times is None else np.searchsorted(self.grid, times, side="right")
         ranks = self._forest.covariates.ranks[block].copy()
         if last_rank is not None:
             ranks[:, -1] = last_rank
         reached = np.ascontiguousarray(average_leaves(self._forest.trees, ranks, block.start, True).leaves.T)
-        return self._reader.curves(point_weights(self._members, reached, self._forest.sample.num_rows), "Nelson-Aalen")
-
-    def on_grid(self, block: slice, grid: Array) -> Array:
-        return self.of(block).take(np.searchsorted(self.grid, grid, side="right"), axis=1)
+        found = point_weights(self._members, reached, self._forest.sample.num_rows)
+        return self._reader.curves(found, "Nelson-Aalen", steps[None])
 
 
 def pseudo_outcomes(
@@ -110,8 +109,8 @@ def pseudo_outcomes(
             else:
                 y_hat = target.expected(marginal.grid, marginal.of(block))
             last = np.searchsorted(grid, cut_times[block], side="right")[:, None] - 1
-            ahead = target.expected_if_alive(grid, survival.on_grid(block, grid))[:, : last.max() + 1] - y_hat[:, None]
-            uncensored = censoring.on_grid(block, grid[: last.max() + 1])
+            ahead = target.expected_if_alive(grid, survival.of(block, times=grid))[:, : last.max() + 1] - y_hat[:, None]
+            uncensored = censoring.of(block, times=grid[: last.max() + 1])
             hazards = np.diff(-elementwise.apply(elementwise.LOG, uncensored), axis=1, prepend=0)
             integral = total(np.where(np.arange(ahead.shape[1]) <= last, hazards / uncensored * ahead, 0))
             own_ahead, own_chance = (np.take_along_axis(values, last, 1)[:, 0] for values in (ahead, uncensored))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from twinforest.core.forest import tasks
 from twinforest.core.forest.engine import ForestSpec
 from twinforest.core.forest.options import ForestOptions
+from twinforest.native.forest.gain_bounds.weighted import weighting_of
 from twinforest.native.forest.prediction.effect import InstrumentalPrediction
 from twinforest.native.forest.relabeling.instrument import InstrumentalRelabeling, instrument_statistics
 from twinforest.native.forest.scaling import (
@@ -35,7 +36,7 @@ def train_instrumental(spec: ForestSpec[tasks.Instrumental], training: Training)
     departures, scaling = departures_of(y_scaling, w_scaling, z_scaling, weight_scaling), y_scaling.per(w_scaling)
 
     def trainer(options: ForestOptions) -> Trainer:
-        rule = effect_rule(options, task.stabilize_splits, sample.weights is not None, size_scale, y_scaling.scale)
+        rule = effect_rule(options, task.stabilize_splits, weighting_of(sample.weights), size_scale, y_scaling.scale)
         return Trainer(relabeling, rule, statistics, prediction, weights, 3, departures, scaling, y_scaling)
 
     return nuisances.trained(grow_tuned(training, trainer, spec.options, spec.tuning))

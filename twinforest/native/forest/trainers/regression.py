@@ -7,6 +7,7 @@ from twinforest.core.forest.engine import ForestSpec
 from twinforest.core.forest.options import ForestOptions
 from twinforest.core.forest.tuning import Tuning
 from twinforest.core.typing import Array
+from twinforest.native.forest.gain_bounds.weighted import weighting_of
 from twinforest.native.forest.grown import GrownForest
 from twinforest.native.forest.prediction.mean import RegressionPrediction
 from twinforest.native.forest.relabeling.fixed import NoRelabeling
@@ -41,7 +42,7 @@ def regression_trainer(training: Training, y: Array) -> Callable[[ForestOptions]
     def trainer(options: ForestOptions) -> Trainer:
         # The penalty is on the scale of the gain, weight × y².
         penalty = options.imbalance_penalty / weight_scaling.scale / y_scaling.scale / y_scaling.scale
-        rule = RegressionRule(options.alpha, penalty, training.sample.weights is not None)
+        rule = RegressionRule(options.alpha, penalty, weighting_of(training.sample.weights))
         departures = departures_of(y_scaling, weight_scaling)
         return Trainer(NoRelabeling(), rule, statistics, prediction, weights, 1, departures, y_scaling, y_scaling)
 
