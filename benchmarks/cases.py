@@ -64,7 +64,7 @@ def fitting(name, columns, settings=None, then=lambda fit, data: None):
     """R's time is its own for the fit, which has the out-of-bag predictions, and ours for whatever follows."""
 
     def prepare(side, data, rows):
-        size = {"num_trees": 400 if rows <= SMALL else 100, "n_burn": 200, "n_samples": 200}
+        size = {} if rows <= SMALL else {"num_trees": 100, "n_burn": 200, "n_samples": 200}
         model = build(side, name, **size | (settings or {}))
 
         def run():
@@ -184,7 +184,7 @@ def all_cases():
         for label, analysis in (IN_R | OUR_OWN).items()
         for variant in ("plain", "clustered")
     ]
-    wide = fitting(*FORESTS["causal"], then=lambda fit, data: fit.predict(data.X))
+    wide = fitting(*FORESTS["causal"], {"num_trees": 400}, then=lambda fit, data: fit.predict(data.X))
     return [
         *cases,
         Case("other", "k-NN in two dimensions", "plain", 10 * LARGE, narrowed(fitting(*OTHERS["k-NN"]))),

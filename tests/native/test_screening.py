@@ -37,6 +37,7 @@ def responses(kind, rng, signal, noise, continuous):
         "CausalForest": ([y, w], {"y_hat": 0.0, "w_hat": rng.uniform(0.2, 0.4, n)}),
         "MultiRegressionForest": ([np.column_stack([y, *rng.normal(size=(rng.integers(1, 7) * continuous, n))])], {}),
         "ProbabilityForest": ([(y.argsort().argsort() * (rng.integers(4, 11) if continuous else 3)) // n], {}),
+        "SurvivalForest": ([np.abs(y).round(3 if continuous else 0), rng.random(n) < 0.7], {}),
     }.get(kind, ([y, w], {}))
 
 
@@ -48,7 +49,7 @@ def grown_with(screening_fields, estimator, X, columns, arguments):
     return forest.trained.forest.trees if hasattr(forest, "trained") else forest.trees
 
 
-GRF_KINDS = ["RegressionForest", "CausalForest", "MultiRegressionForest", "ProbabilityForest"]
+GRF_KINDS = ["RegressionForest", "CausalForest", "MultiRegressionForest", "ProbabilityForest", "SurvivalForest"]
 
 
 @pytest.mark.parametrize("kind", [*GRF_KINDS, "DoubleSampleForest", "PropensityForest"])
@@ -59,6 +60,8 @@ def test_neither_the_method_nor_the_precision_changes_a_tree(kind, data):
         options = data.draw(forest_options(sample, estimator)) | {"compute_oob_predictions": False}
     else:
         options, sample.X = {"num_trees": 100, "seed": 1}, np.clip(sample.X, -9, 9)
+    if kind == "SurvivalForest":
+        options["fast_logrank"] = data.draw(st.booleans())
     noise, continuous = data.draw(st.sampled_from(list(NOISES))), data.draw(st.booleans())
     columns, arguments = responses(kind, sample.rng, sample.signal, noise, continuous)
     arguments |= {name: values for name, values in sample.fit.items() if name == "sample_weight"}
@@ -68,7 +71,7 @@ def test_neither_the_method_nor_the_precision_changes_a_tree(kind, data):
         assert np.array_equal(grown_with(way, *problem).splits, expected), way
 
 
-@pytest.mark.parametrize("kind", GRF_KINDS)
+@pytest.mark.parametrize("kind", GRF_KINDS[:-1])
 @settings(max_examples=settings().max_examples // 10)
 @given(st.integers(0, 2**31), st.sampled_from(list(NOISES)), st.booleans(), st.sampled_from([0.05, 0.0, 0.2]))
 def test_large_nodes_are_split_as_grf_splits_them(kind, seed, noise, continuous, alpha):

@@ -93,11 +93,22 @@ def _redraw(
 
 def point_weights(members: Members, reached: Array, num_rows: int) -> PointWeights:
     """`reached` is points × trees. A point for which no tree counts has no rows."""
-    sizes = members.starts[1:][reached] - members.starts[reached]
-    room = int(np.minimum(sizes.sum(axis=1), num_rows).sum()) + 1
+    room = _count_entries(members, reached, num_rows) + 1
     found = PointWeights(np.empty(room, np.uint32), np.empty(room), np.zeros(len(reached) + 1, np.int64))
     _add_weights(members, reached, np.zeros(num_rows), np.empty(reached.shape[1] + 1, np.int64), found)
     return found
+
+
+@kernel
+def _count_entries(members: Members, reached: Array, num_rows: int) -> int:
+    """At least as many as the points' weights will have."""
+    count = 0
+    for leaves in reached:
+        size = 0
+        for leaf in leaves:
+            size += get(members.starts, leaf + 1) - get(members.starts, leaf)
+        count += min(size, num_rows)
+    return count
 
 
 @kernel

@@ -2,10 +2,6 @@
 
 The gain is Σ |sums of labels|²/(sum of weights) over the children. With C the left child's sums of centred labels, and
 W the node's weight, that is |totals|²/W + W·|C|²/(W_left·W_right), and a cut's score is |C|²/(W_left·W_right).
-
-No payload holds all that, so a row's payload is its place in `screening.records`. Its first record has the sums that
-screening sweeps over. The labels after the first follow in records of four. They are swept beforehand, which leaves
-their part of |C|² at each step in `screening.squares`.
 """
 
 import math
@@ -17,28 +13,21 @@ from twinforest.core.typing import Array
 from twinforest.native.forest.gain_bounds.mean import ChildConstraint, meets
 from twinforest.native.forest.gain_bounds.rounding import ROUNDOFF
 from twinforest.native.forest.node import Node
-from twinforest.native.forest.ranks import MISSING
-from twinforest.native.forest.screening.binned import BIN, clear_cells, fill_cells, prepare_bins
 from twinforest.native.forest.screening.bounds import BestCandidate, same_bounds, screen_cuts
+from twinforest.native.forest.screening.further import further_part, has_further_records, parts_at
 from twinforest.native.forest.screening.gain_bound import (
     NO_SPLIT,
     Scale,
     Sums,
-    added,
     at_step,
     bound_between,
-    no_sums,
-    only_where,
     score_cuts,
-    unpack,
 )
-from twinforest.native.forest.screening.sorted import prepare_sorted
 from twinforest.native.forest.screening.workspace import WHOLE_WORD, Screening, payload_bits
 from twinforest.native.jit.compiler import helper, implements, inlined
 from twinforest.native.jit.lanes import (
     LANES,
     converted,
-    lane_bits,
     lane_numbers,
     larger,
     largest_lane,
@@ -49,7 +38,7 @@ from twinforest.native.jit.lanes import (
     sum_lanes,
     where,
 )
-from twinforest.native.jit.memory import FIELDS, gather_records, load, load_every, load_records, store, store_records
+from twinforest.native.jit.memory import FIELDS, load, load_every, store, store_records
 
 MOST_WEIGHT_RATIO = 2.0**24
 """A node that weighs more than so many of its lightest row is not screened, since a child's weight could round to 0."""
@@ -87,10 +76,12 @@ class Labels(NamedTuple):
     divisor: int
 
 
+@has_further_records
 class WeightedGainBound(NamedTuple):
     """The sums are those of the first label, of the counts or else the labels' lengths, and of the weights.
 
     Only coarse bins need the lengths, and only in small nodes does the constraint on counts rule out many cuts.
+    The labels after the first are in the further records.
     """
 
     size: int
@@ -102,7 +93,7 @@ class WeightedGainBound(NamedTuple):
     """The node's weight and the least that a child can have, in steps."""
     num_records: int
     records: Array
-    squares: Array
+    further_parts: Array
     further: Any
     further_before: Any
     """The further labels' part of |C|², at this step and at the one before."""
@@ -162,7 +153,7 @@ def bound_by_weighted_means(
     precision += labels.number * _SINGLE_ROUNDOFF
     scale = Scale(base, step * math.sqrt(weight) / weight_step, rounding * (1 + precision), slack, precision)
     zeros, constraint = spread(np.float32(0)), constraint if has_counts else NO_CONSTRAINT
-    tables = screening.records, screening.squares
+    tables = screening.records, screening.further_parts
     bound = WeightedGainBound(
         size, fewest_rows, scale, constraint, total_weight, least_weight, num_records, *tables, zeros, zeros
     )
@@ -237,52 +228,19 @@ def _write_further_records(screening: Screening, node: Node, labels: Labels, ste
         store_records(screening.records[record], FIELDS * place, four)
 
 
-@inlined
-def _add_squares(bound: WeightedGainBound, record: int, step: int, missing_right: int, four: Sums) -> None:
-    a, b = converted(four.rows, np.float32), converted(four.first, np.float32)
-    c, d = converted(four.second, np.float32), converted(four.third, np.float32)
-    squares, at = (a * a + b * b) + (c * c + d * d), LANES * (2 * (step + 1) + missing_right)
-    store(bound.squares, at, squares + load(bound.squares, at) if record > 1 else squares)
-
-
-@implements(prepare_sorted, WeightedGainBound)
-def _sweep_further_rows(bound: WeightedGainBound, keys: Array, bits: int) -> None:
-    has_missing = lane_bits(load(keys, 0) >> bits == MISSING) != 0
-    for record in range(1, bound.num_records):
-        records, every, observed = bound.records[record], no_sums(), no_sums()
-        for place in range(bound.size - 1):
-            terms = Sums(*gather_records(records, load(keys, LANES * place) & ((1 << bits) - 1)))
-            every = added(every, terms)
-            _add_squares(bound, record, place, 0, every)
-            if has_missing:
-                observed = added(observed, only_where(load(keys, LANES * place) >> bits != MISSING, terms))
-                _add_squares(bound, record, place, 1, observed)
-
-
-@implements(prepare_bins, WeightedGainBound)
-def _sweep_further_bins(bound: WeightedGainBound, screening: Screening, ranks: Array, binning: Any) -> None:
-    for record in range(1, bound.num_records):
-        fill_cells(screening, bound.records[record], ranks, binning)
-        every = observed = no_sums()
-        for number in range(binning.end):
-            cell = Sums(*load_records(screening.cells, BIN * number))
-            every, observed = added(every, cell), observed if number == MISSING else added(observed, cell)
-            _add_squares(bound, record, number, 0, every)
-            _add_squares(bound, record, number, 1, observed)
-        clear_cells(screening.cells, binning.end)
+@implements(further_part, WeightedGainBound)
+def _further_part(bound: WeightedGainBound, record: int, left: Sums) -> Any:
+    first_two = _squared(left.rows) + _squared(left.first)
+    return first_two + (_squared(left.second) + _squared(left.third))
 
 
 @implements(at_step, WeightedGainBound)
 def _at_step(bound: WeightedGainBound, step: int, missing_right: int) -> WeightedGainBound:
     if bound.num_records == 1:
         return bound
-    at = LANES * (2 * (step + 1) + missing_right)
-    return WeightedGainBound(*bound[:-2], load(bound.squares, at), load(bound.squares, at - 2 * LANES))
-
-
-@implements(unpack, WeightedGainBound)
-def _unpack(bound: WeightedGainBound, payloads: Any) -> Sums:
-    return Sums(*gather_records(bound.records, payloads))
+    return WeightedGainBound(
+        *bound[:-2], parts_at(bound, step, missing_right), parts_at(bound, step - 1, missing_right)
+    )
 
 
 @inlined
@@ -291,21 +249,21 @@ def _children_product(bound: WeightedGainBound, left_weight: Any) -> Any:
 
 
 @inlined
-def _squared_length(left: Sums, further: Any) -> Any:
-    return converted(left.first, np.float32) * converted(left.first, np.float32) + further
+def _squared(sums: Any) -> Any:
+    return converted(sums, np.float32) * converted(sums, np.float32)
 
 
 @implements(score_cuts, WeightedGainBound)
 def _score_cuts(bound: WeightedGainBound, left: Sums) -> Any:
-    scores = _squared_length(left, bound.further) / _children_product(bound, left.third)
+    scores = (_squared(left.first) + bound.further) / _children_product(bound, left.third)
     return where(meets(bound.constraint, left), scores, NO_SPLIT) if bound.constraint.bits else scores
 
 
 @implements(bound_between, WeightedGainBound)
 def _bound_between(bound: WeightedGainBound, before: Sums, after: Sums) -> Any:
     """As `mean.bound_on_path`, with weights in place of rows."""
-    ends = square_root(_squared_length(before, bound.further_before)) + square_root(
-        _squared_length(after, bound.further)
+    ends = square_root(_squared(before.first) + bound.further_before) + square_root(
+        _squared(after.first) + bound.further
     )
     farthest = (ends + converted(after.second - before.second, np.float32)) * 0.5
     lightest, heaviest = (

@@ -17,6 +17,8 @@ from twinforest.native.jit.lanes import LANES
 from twinforest.native.jit.memory import get, load, put, store
 
 _RIDGES = (0, 0.001, 0.01, 0.05, 0.1, 0.3, 0.5, 0.7, 1, 10)
+# A term keeps at least this share of its sum of squares beside the earlier ones, or else it is nearly collinear.
+_LEAST_PIVOT = 1e-6
 
 
 class _Problem(NamedTuple):
@@ -44,20 +46,23 @@ class LocalRegression:
         """The estimates as one column, and the variances if asked for."""
         ridge, (columns, by_column) = self.correction.ll_lambda, self._terms
         if ridge is None:
-            ridge = self.forest.cached(("ridge", tuple(columns), by_column), self._tuned_ridge)
+            ridge, out_of_bag = self.forest.cached(("ridge", tuple(columns), by_column), self._tune_ridge)
+            if X is None and not with_variance:
+                return [out_of_bag]
         return self._regress(X, [ridge], with_variance)
 
     @property
     def _terms(self) -> tuple[Array, bool]:
         return self.correction.linear_correction_variables, self.correction.ll_weight_penalty
 
-    def _tuned_ridge(self) -> float:
-        """Rows that are never out of bag have no say."""
+    def _tune_ridge(self) -> tuple[float, Array]:
+        """Also its estimates out of bag. Rows that are never out of bag have no say."""
         (estimates,) = self._regress(None, _RIDGES, False)
         if np.isnan(estimates).all():
             raise ValueError("ll_lambda cannot be tuned, since no row is ever out of bag. Pass ll_lambda.")
         errors = (self.y[:, None] - (self.w[:, None] * estimates if len(self.w) else estimates)) ** 2
-        return _RIDGES[np.nansum(errors, axis=0).argmin()]
+        best = np.nansum(errors, axis=0).argmin()
+        return _RIDGES[best], estimates[:, [best]]
 
     def _regress(self, X: Array | None, ridges: Sequence[float], with_variance: bool) -> list[Array]:
         """The estimates have a column for each of `ridges`."""
@@ -88,6 +93,62 @@ class LocalRegression:
 
 def _solve(products: Array, ridge: float, by_column: bool, target: int) -> Array:
     """points × terms × 2: the coefficients, and the target's row of the inverse."""
+    num_terms = products.shape[1]
+    solutions, is_solved = np.empty((len(products), num_terms, 2)), np.empty(len(products), bool)
+    _solve_by_elimination(
+        products, float(ridge), by_column, target, np.empty((num_terms, num_terms + 2)), solutions, is_solved
+    )
+    if not is_solved.all():
+        solutions[~is_solved] = _solve_with_pivoting(products[~is_solved], ridge, by_column, target)
+    return solutions
+
+
+@kernel
+def _solve_by_elimination(
+    products: Array, ridge: float, by_column: bool, target: int, system: Array, solutions: Array, is_solved: Array
+) -> None:
+    """A matrix that is safely positive definite needs no pivoting, and only its upper half. `system` is workspace."""
+    num_terms, width = system.shape
+    for point in range(len(products)):
+        own, trace = products[point], 0.0
+        for term in range(num_terms):
+            trace += own[term, term]
+        for term in range(num_terms):
+            for column in range(term, num_terms + 1):
+                put(system, term * width + column, own[term, column])
+            system[term, num_terms + 1] = term == target
+            system[term, term] += (
+                ridge * (term != 0 and term != target) * (own[term, term] if by_column else trace / num_terms)
+            )
+        is_solved[point] = _eliminate(system, own)
+        for term in range(num_terms - 1, -1, -1):
+            for side in range(2):
+                rest = system[term, num_terms + side]
+                for later in range(term + 1, num_terms):
+                    rest -= get(system, term * width + later) * get(solutions, 2 * (point * num_terms + later) + side)
+                solutions[point, term, side] = rest / system[term, term]
+
+
+@inlined
+def _eliminate(system: Array, original: Array) -> bool:
+    num_terms, width = system.shape
+    for term in range(num_terms):
+        if not system[term, term] > _LEAST_PIVOT * original[term, term]:
+            return False
+        inverse = 1 / system[term, term]
+        for later in range(term + 1, num_terms):
+            factor = get(system, term * width + later) * inverse
+            for column in range(later, width):
+                put(
+                    system,
+                    later * width + column,
+                    get(system, later * width + column) - factor * get(system, term * width + column),
+                )
+    return True
+
+
+def _solve_with_pivoting(products: Array, ridge: float, by_column: bool, target: int) -> Array:
+    """For the few points whose terms are nearly collinear."""
     num_terms = products.shape[1]
     upper, place = np.triu(products[:, :, :num_terms]), np.arange(num_terms)
     diagonal = upper[:, place, place]

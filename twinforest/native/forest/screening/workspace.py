@@ -39,9 +39,9 @@ class Screening(NamedTuple):
     terms: Array
     """The payloads, unpacked into records."""
     records: Array
-    """records × rows × fields, for a bound whose terms do not fit a payload."""
-    squares: Array
-    """steps × 2 × lanes, in which that bound sums its further labels. The first step is before any row, and stays 0."""
+    record_totals: Array
+    further_parts: Array
+    """These three are for the bounds that `further.py` serves."""
     cells: Array
     """bins × lanes × Sums. It is all zeros between calls."""
     gains: Array
@@ -65,7 +65,8 @@ def new_screening(most_rows: int, spans: Array, width: int) -> Screening:
         keys=aligned_zeros((max(rows, CHUNK), LANES), np.uint32),
         terms=aligned_zeros((rows, FIELDS), np.int32),
         records=aligned_zeros((width // FIELDS, rows, FIELDS), np.int32),
-        squares=aligned_zeros((max(rows, most_bins) + 1, 2, LANES), np.float32),
+        record_totals=np.zeros(width, np.int32),
+        further_parts=aligned_zeros((max(rows, most_bins) + 1, 2, LANES), np.float32),
         cells=aligned_zeros((most_bins, LANES, FIELDS), np.int32),
         gains=np.empty((3, slots)),
         ranks=np.empty(slots, np.uint32),

@@ -11,8 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from twinforest.core.typing import Array
+from twinforest.native.forest.gain_bounds.logrank import bound_by_log_rank
 from twinforest.native.forest.node import Node
 from twinforest.native.forest.relabeling.hazard import AT_RISK, FIRST_BLOCK, HAZARD, NOISE, STEP, TIME, HazardRelabeling
+from twinforest.native.forest.screening.bounds import BestCandidate, bound_gains
+from twinforest.native.forest.screening.workspace import Screening
 from twinforest.native.forest.splitting.numbering import SPARSEST
 from twinforest.native.forest.splitting.search import Split, confirm_gain, gains_are_bounds
 from twinforest.native.forest.statistics import (
@@ -52,6 +55,13 @@ def _fewest_rows_to_split(rule: LogRankRule) -> int:
 def _limit_children(rule: LogRankRule, statistics: Array, totals: Array) -> NodeLimits:
     fewest_events = max(1, math.ceil(len(statistics) * rule.alpha))
     return NodeLimits(fewest_events, fewest_events, 0)
+
+
+@implements(bound_gains, LogRankRule)
+def _bound_gains(rule: LogRankRule, screening: Screening, node: Node, slots: Array) -> BestCandidate:
+    is_fast = rule.labels.fast
+    blocks = HAZARD if is_fast else FIRST_BLOCK, HAZARD + 1 if is_fast else len(node.totals)
+    return bound_by_log_rank(screening, node, slots, blocks, node.totals[HAZARD] if is_fast else 1.0)
 
 
 @implements(gains_are_bounds, LogRankRule)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twinforest.core.typing import Array
+from twinforest.native.forest.gain_bounds.mean import constraint_on_marks
 from twinforest.native.forest.gain_bounds.weighted import NO_CONSTRAINT, Labels, bound_by_weighted_means
 from twinforest.native.forest.matrices import IN_FOURS, IN_TURN, ordered_sum
 from twinforest.native.forest.node import Node
@@ -13,6 +14,7 @@ from twinforest.native.forest.screening.bounds import BestCandidate, bound_gains
 from twinforest.native.forest.screening.workspace import Screening
 from twinforest.native.forest.statistics import (
     FIRST_FREE,
+    MARKED,
     ROWS,
     WEIGHT,
     NodeLimits,
@@ -77,18 +79,20 @@ def _limit_children(rule: VectorRule, statistics: Array, totals: Array) -> NodeL
         mean, num_below = totals[first + WEIGHTED] / totals[WEIGHT], 0.0
         for place in range(len(statistics)):
             below = 0.5 - math.copysign(0.5, statistics[place, first + VALUE] - mean + 0.0)
-            statistics[place, first + BELOW] = below
+            statistics[place, first + BELOW] = statistics[place, MARKED] = below
             num_below += below
-        totals[first + BELOW] = num_below
+        totals[first + BELOW] = totals[MARKED] = num_below
         if min(num_below, len(statistics) - num_below) < 2 * rule.min_node_size:
             fewest_rows = len(statistics)
-    return NodeLimits(fewest_rows, 0, 0)
+    # The marks are those of the last regressor. They repeat one of the limits, in the form that screening can use.
+    return NodeLimits(fewest_rows, rule.min_node_size, rule.min_node_size)
 
 
 @implements(bound_gains, VectorRule)
 def _bound_gains(rule: VectorRule, screening: Screening, node: Node, slots: Array) -> BestCandidate:
     labels = Labels(FIRST_LABEL, len(rule.terms), rule.divisor)
-    return bound_by_weighted_means(screening, node, slots, labels, NO_CONSTRAINT)
+    constraint = constraint_on_marks(screening, node) if rule.num_balanced else NO_CONSTRAINT
+    return bound_by_weighted_means(screening, node, slots, labels, constraint)
 
 
 @implements(surely_admits, VectorRule)

@@ -3,17 +3,17 @@
 R takes these sums in extended precision, and their last bits choose between tied splits, so they do here too.
 """
 
+import math
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from twinforest.core.forest import tasks
 from twinforest.core.forest.engine import ForestSpec
 from twinforest.core.forest.options import ForestOptions, require_estimates
-from twinforest.core.machine import limit_threads
 from twinforest.core.messages import OverlapWarning, counted, warn
 from twinforest.core.typing import Array
-from twinforest.native.arithmetic import elementwise
 from twinforest.native.arithmetic.sums import total
 from twinforest.native.forest.membership import point_weights
 from twinforest.native.forest.prediction.averaging import average_leaves
@@ -21,6 +21,8 @@ from twinforest.native.forest.prediction.survival import CurveReader
 from twinforest.native.forest.ranks import RankedCovariates
 from twinforest.native.forest.trainers.survival import grow_survival_forest
 from twinforest.native.forest.trainers.trainer import Training
+from twinforest.native.jit.compiler import inlined, kernel
+from twinforest.native.jit.memory import get
 from twinforest.native.parallel import run_tasks, split_evenly
 
 _CURVE_VALUES_PER_BLOCK = 500_000
@@ -38,16 +40,62 @@ class _Target:
         """`curves` begin before the grid."""
         if self.is_mean:
             return total(curves[:, :-1] * np.diff(grid, prepend=0))
-        return curves[:, np.searchsorted(grid, self.horizon, side="right")]
+        return curves[:, np.searchsorted(grid, self.horizon, side="right")].copy()
 
-    def expected_if_alive(self, grid: Array, survival: Array) -> Array:
-        """rows × grid."""
-        if not self.is_mean:
-            last = np.searchsorted(grid, self.horizon, side="right") - 1
-            return np.where(np.arange(len(grid)) < last, 1 / survival * survival[:, last, None], 1.0)
-        areas = survival[:, :-1] * np.diff(grid)
-        remaining = np.subtract.accumulate(np.column_stack([total(areas), areas[:, :-1]]), axis=1)
-        return np.column_stack([remaining / survival[:, :-1] + grid[:-1], np.full(len(areas), grid[-1])])
+    def censoring_terms(self, grid: Array, survival: Array, uncensored: Array, last: Array, y_hat: Array) -> Any:
+        """Each row's integral over its hazard of censoring, and its expected outcome less y_hat when last seen."""
+        if self.is_mean:
+            widths = np.diff(grid)
+            ends, horizon_step = total(survival[:, :-1] * widths), len(grid) - 1
+        else:
+            widths, horizon_step = np.empty(0), int(np.searchsorted(grid, self.horizon, side="right")) - 1
+            ends = survival[:, horizon_step].copy()
+        terms, own_ahead = np.zeros(uncensored.shape), np.empty(len(last))
+        curves = _Curves(grid, widths, horizon_step, survival, uncensored)
+        count = _write_censoring_terms(curves, ends, last, y_hat, terms, own_ahead)
+        return total(terms[:, :count]), own_ahead
+
+
+class _Curves(NamedTuple):
+    grid: Array
+    widths: Array
+    """The grid's steps for the mean, and empty for the probability."""
+    horizon_step: int
+    survival: Array
+    uncensored: Array
+
+
+@kernel
+def _write_censoring_terms(
+    curves: _Curves, ends: Array, last: Array, y_hat: Array, terms: Array, own_ahead: Array
+) -> int:
+    """Only the steps at which censoring has a hazard add a term. Return the most that any row has.
+
+    `ends` is each row's whole area under its curve, or else its survival at the horizon.
+    """
+    most = 1
+    for row in range(len(last)):
+        survival, uncensored, remaining = curves.survival[row], curves.uncensored[row], ends[row]
+        chance, hazard, count = 1.0, 0.0, 0
+        for step in range(last[row] + 1):
+            if get(uncensored, step) != chance:
+                chance, before = get(uncensored, step), hazard
+                hazard = -math.log(chance)
+                ahead = _expected_if_alive(curves, step, get(survival, step), remaining) - y_hat[row]
+                terms[row, count] = (hazard - before) / chance * ahead
+                count += 1
+            if step < min(last[row], len(curves.widths)):
+                remaining -= get(survival, step) * get(curves.widths, step)
+        own_ahead[row] = _expected_if_alive(curves, last[row], survival[last[row]], remaining) - y_hat[row]
+        most = max(most, count)
+    return most
+
+
+@inlined
+def _expected_if_alive(curves: _Curves, step: int, survival: float, remaining: float) -> float:
+    if len(curves.widths):
+        return remaining / survival + curves.grid[step] if step < curves.horizon_step else curves.grid[step]
+    return 1 / survival * remaining if step < curves.horizon_step else 1.0
 
 
 class _SurvivalCurves:
@@ -101,19 +149,16 @@ def pseudo_outcomes(
 
     def correct(numbers: range) -> Array:
         block = slice(numbers.start, numbers.stop)
-        # The blocks are already shared among the fit's threads, so the logarithms must start none of their own.
-        with np.errstate(all="ignore"), limit_threads(1):
+        with np.errstate(all="ignore"):
             if marginal is None:
                 control, treated = (target.expected(survival.grid, survival.of(block, rank)) for rank in (1, 2))
                 y_hat = w_hat[block] * treated + (1 - w_hat[block]) * control
             else:
                 y_hat = target.expected(marginal.grid, marginal.of(block))
-            last = np.searchsorted(grid, cut_times[block], side="right")[:, None] - 1
-            ahead = target.expected_if_alive(grid, survival.of(block, times=grid))[:, : last.max() + 1] - y_hat[:, None]
-            uncensored = censoring.of(block, times=grid[: last.max() + 1])
-            hazards = np.diff(-elementwise.apply(elementwise.LOG, uncensored), axis=1, prepend=0)
-            integral = total(np.where(np.arange(ahead.shape[1]) <= last, hazards / uncensored * ahead, 0))
-            own_ahead, own_chance = (np.take_along_axis(values, last, 1)[:, 0] for values in (ahead, uncensored))
+            last = np.searchsorted(grid, cut_times[block], side="right") - 1
+            alive, uncensored = survival.of(block, times=grid), censoring.of(block, times=grid[: last.max() + 1])
+            integral, own_ahead = target.censoring_terms(grid, alive, uncensored, last, y_hat)
+            own_chance = uncensored[np.arange(len(last)), last]
             seen, centred_w = cut_events[block], (w - w_hat)[block]
             observed = seen * (outcomes[block] - y_hat) + (1 - seen) * own_ahead
             numerators = observed * centred_w / own_chance - integral * centred_w
