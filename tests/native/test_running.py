@@ -130,3 +130,15 @@ def test_after_a_fit_other_threads_can_still_limit_linear_algebra():
     print(ThreadPoolExecutor().submit(limited).result())
     """
     assert run_python(code).stdout == "{3}\n"
+
+
+def test_a_survival_forest_holds_only_the_curves_that_are_asked_for():
+    rng, n = np.random.default_rng(0), 8000
+    data = rng.random((n, 2)), rng.exponential(size=n), np.ones(n)
+    twinforest.SurvivalForest(num_trees=40, seed=1).fit(*(each[:100] for each in data)).predict()
+    tracemalloc.start()
+    forest = twinforest.SurvivalForest(num_trees=40, seed=1).fit(*data)
+    chances, peak = forest.predict(failure_times=[2, 0.5, 2]), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * n * n / 10
+    np.testing.assert_allclose(chances.mean(axis=0), np.exp([-2, -0.5, -2]), atol=0.02)

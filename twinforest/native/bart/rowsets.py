@@ -84,11 +84,19 @@ def count_shared(words: Array, first: int, second: int) -> int:
 
 @helper
 def sum_shared(sets: RowSets, first: int, second: int, values: Array) -> float:
-    total = spread(0.0)
-    for byte in range(sets.bytes.shape[1]):
-        shared = sets.bytes[np.uint64(first), byte] & sets.bytes[np.uint64(second), byte]
-        total = multiply_add(load(values, byte * LANES), load(sets.indicators, shared * LANES), total)
-    return sum_lanes(total)
+    """Four sums run side by side, since each addition has to wait for the one before."""
+    a = b = c = d = spread(0.0)
+    for byte in range(0, sets.bytes.shape[1], _ROWS_PER_STEP // LANES):
+        a, b = _add_shared(sets, first, second, values, byte, a), _add_shared(sets, first, second, values, byte + 1, b)
+        c = _add_shared(sets, first, second, values, byte + 2, c)
+        d = _add_shared(sets, first, second, values, byte + 3, d)
+    return sum_lanes((a + b) + (c + d))
+
+
+@inlined
+def _add_shared(sets: RowSets, first: int, second: int, values: Array, byte: int, totals: Any) -> Any:
+    shared = sets.bytes[np.uint64(first), np.uint64(byte)] & sets.bytes[np.uint64(second), np.uint64(byte)]
+    return multiply_add(load(values, byte * LANES), load(sets.indicators, shared * LANES), totals)
 
 
 @inlined

@@ -84,7 +84,14 @@ def _weigh_proposed_leaves(weights: Array, sets: RowSets, changed: Array, new: i
             for source in range(len(replaced)):
                 if at(replaced, source).rule == LEAF:
                     shared = count_shared(sets.words, new + node, old + source)
-                    share = sum_shared(sets, new + node, old + source, weights) if len(weights) else shared
+                    share = float(shared)
+                    if len(weights) and shared:
+                        is_whole = shared == at(replaced, source).rows
+                        share = (
+                            at(replaced, source).weight
+                            if is_whole
+                            else sum_shared(sets, new + node, old + source, weights)
+                        )
                     count, weight, total = count + shared, weight + share, total + share * at(replaced, source).value
             leaf.rows, leaf.weight, leaf.total = count, weight, total
 
