@@ -2,8 +2,10 @@ import os
 import pty
 import shutil
 import signal
+import tracemalloc
 from pathlib import Path
 
+import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 

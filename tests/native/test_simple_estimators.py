@@ -30,6 +30,24 @@ def test_rows_tied_for_the_last_place_share_its_weight(padding):
         )
 
 
+@pytest.mark.parametrize(("p", "k"), [(1, 5), (6, 3), (6, 40), (12, 4)])
+def test_knn_with_many_ties_weighs_the_rows_as_a_search_of_them_all_does(p, k):
+    rng = np.random.default_rng(p)
+    X, y, w = 1.0 * rng.integers(2, size=(400, p)), rng.normal(size=400), np.arange(400) % 2
+    points = np.vstack([X[:20], np.full((2, p), 0.5)])
+
+    def moments(point, arm):
+        distances = ((X[w == arm] - point) ** 2).sum(axis=1)
+        inside, tied = (compare(distances, np.sort(distances)[k - 1]) for compare in (np.less, np.equal))
+        weights = (inside + tied * (k - inside.sum()) / tied.sum()) / k
+        mean, concentration = weights @ y[w == arm], weights @ weights
+        return (2 * arm - 1) * mean, weights @ (y[w == arm] - mean) ** 2 * concentration / (1 - concentration)
+
+    found = CausalKNN(k=k).fit(X, y, w).estimate(points)
+    wanted = [np.add(moments(point, 1), moments(point, 0)) for point in points]
+    np.testing.assert_allclose(np.c_[found["estimate"], found["std_error"] ** 2], wanted, atol=1e-12)
+
+
 def test_knn_may_use_a_whole_arm_but_no_more(data):
     w = np.arange(400) % 2
     assert CausalKNN(k=200).fit(data.X, data.y, w).predict() == pytest.approx(data.y[1::2].mean() - data.y[::2].mean())
