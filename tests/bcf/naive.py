@@ -1,5 +1,6 @@
 """The Bayesian causal forest's model, written plainly: draws from its prior, and what its trees predict."""
 
+import numba
 import numpy as np
 
 from twinforest.core.bart.data import BartData
@@ -34,7 +35,9 @@ def new_sampler(num_rows, seed, *, probit=False, num_clusters=None, weight=1.0, 
 
 def sweeper(sampler):
     record, schedule = fitting.new_record(sampler, 0, 0), Schedule(0, 1)
-    return lambda count: run_sweeps(sampler, schedule, 0, count, record)
+    # Working out the sampler's type takes numba far longer than a sweep of a few rows, so that is done just once.
+    compiled = run_sweeps.compile(tuple(map(numba.typeof, (sampler, schedule, 0, 0, record))))
+    return lambda count: compiled(sampler, schedule, 0, count, record)
 
 
 def set_outcome(sampler, rng, means, precisions):

@@ -180,7 +180,7 @@ def test_the_threads_of_a_loaded_fit_can_be_changed(name, folder, tmp_path, monk
     if folder is None:
         fitted(name).save((folder := tmp_path) / f"{name}.twinforest")
     fit, pools = load(folder / f"{name}.twinforest"), []
-    points = X.sample(30_000, replace=True, random_state=0)
+    points = X.sample(30_000, replace=True, random_state=0).assign(x1=np.linspace(-2, 2, 30_000))
     monkeypatch.setattr(parallel, "ThreadPoolExecutor", lambda size, *_: pools.append(size) or ThreadPoolExecutor(size))
     for count in (1, 3):
         pools.clear()
