@@ -25,6 +25,8 @@ from twinforest.storage.data.numbers import read_numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 FEW = settings(max_examples=settings().max_examples // 4)
+# The first two take none. With weights the others compile anew, for the very screening that the causal forest has.
+WITHOUT_WEIGHTS = ("LocalLinearForest", "QuantileForest", "InstrumentalForest", "CausalSurvivalForest")
 ACCESSES = {
     "an index": (1, lambda array, at, _: array[at]),
     "get": (1, lambda array, at, _: memory.get(array, at)),
@@ -98,7 +100,7 @@ def test_grfs_forests(name):
     @given(st.data())
     def fit_and_ask(data):
         is_local = name == "LocalLinearForest"
-        sample = data.draw(samples(missing=not is_local, weights=not is_local and name != "QuantileForest"))
+        sample = data.draw(samples(missing=not is_local, weights=name not in WITHOUT_WEIGHTS))
         options = data.draw(forest_options(sample, kind)) | {"num_trees": 40}
         extras = {"horizon": 1.5, "fast_logrank": data.draw(st.booleans()), "enable_ll_split": sample.p < 12}
         forest = kind(**options)
@@ -119,8 +121,10 @@ def test_nodes_that_are_large_enough_for_coarse_bins(name):
     X, w = rng.normal(size=(12_001, 11)), rng.integers(2, size=12_001)
     X[:, 1], X[:, 2] = X[:, 1].round(), np.where(rng.random(len(X)) < 0.1, np.nan, X[:, 2])
     y = X[:, 0] * w + rng.normal(size=len(X))
-    columns = {"Regression": [y], "Probability": [y > 0], "MultiRegression": [np.c_[y, w]]}.get(name, [y, w])
-    nuisances = {"y_hat": 0, "w_hat": 0.5} if name == "Causal" else {}
+    columns = {"Regression": [y], "Probability": [np.digitize(y, range(-3, 3))], "MultiRegression": [np.c_[y, w]]}.get(
+        name, [y, w]
+    )
+    nuisances = {"y_hat": 0, "w_hat": 0.5, "sample_weight": 1 + rng.random(len(X))} if name == "Causal" else {}
     forest = getattr(twinforest, f"{name}Forest")(num_trees=4, seed=1).fit(X, *columns, **nuisances)
     assert np.isfinite(forest.predict(X)).all()
 
