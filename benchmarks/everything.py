@@ -58,6 +58,8 @@ if __name__ == "__main__":
     parser.add_argument("--no-growth", dest="grows", action="store_false")
     arguments = vars(parser.parse_args())
     options = arguments.pop("asks_r"), arguments.pop("grows")
+    if options[0]:  # The first case should not pay for starting R.
+        bridge.run_r('for (name in c("grf", "dbarts", "FNN")) loadNamespace(name); NULL')
     results = []
     for case in all_cases():
         if all(wanted is None or str(getattr(case, name)) in wanted for name, wanted in arguments.items()):
