@@ -1,11 +1,15 @@
 """CausalKNN against FNN on one thread: 10,000 training rows and 1,000 points."""
 
+from pathlib import Path
+
 import numpy as np
 from common import print_machine, reported_seconds, row, seconds
 
 from twinforest import CausalKNN, bridge
 
-FNN = 'loadNamespace("FNN"); system.time(for (run in 1:runs) knn_effects(X, y, w, k, points))[["elapsed"]] / runs'
+FNN = """source(bridge_code, local = TRUE); loadNamespace("FNN")
+system.time(for (run in 1:runs) knn_effects(X, y, w, k, points))[["elapsed"]] / runs"""
+BRIDGE_CODE = str(Path(bridge.__file__).with_name("r") / "simple.R")
 
 if __name__ == "__main__":
     print_machine()
@@ -19,6 +23,8 @@ if __name__ == "__main__":
         ours = seconds(
             lambda k=k, data=data, points=points: CausalKNN(k=k, num_threads=1).fit(*data).estimate(points), 1
         )
-        variables = dict(zip("Xyw", data, strict=True), k=k, points=points, runs=10 if d == 2 else 1)
+        variables = dict(
+            zip("Xyw", data, strict=True), k=k, points=points, bridge_code=BRIDGE_CODE, runs=10 if d == 2 else 1
+        )
         theirs = reported_seconds(lambda variables=variables: bridge.run_r(FNN, **variables).item(), 0.05)
         row(d, k, ours, theirs, theirs / ours)
